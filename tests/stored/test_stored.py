@@ -1,0 +1,66 @@
+"""What earlier releases pickled still opens, whole. The samples are never regenerated."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pynorm
+from pynorm import yolo
+
+# The samples' arrays name numpy._core, which NumPy 1.26 also reads.
+BOXES = [[28.0, 33.0, 68.0, 63.0], [14.0, 3.0, 34.0, 13.0]]
+
+
+def load(name):
+    return pickle.loads(Path(__file__).with_name(f"{name}.pickle").read_bytes())
+
+
+def test_mean_std():
+    stored = load("mean-std")
+    assert type(stored) is pynorm.MeanStd
+    assert (stored.mean.tolist(), stored.std.tolist()) == ([1, 7], [1, 0])
+
+
+def test_moments_of_integers():
+    image = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
+    moments = load("moments-v1-uint8")
+    assert moments.count.tolist() == [8, 8, 8]
+    assert moments.mean.tolist() == [10.5, 11.5, 12.5]
+    assert moments.update(image).var().tolist() == [47.25] * 3
+
+
+def test_detections():
+    stored = load("detections")
+    assert type(stored) is yolo.Detections
+    assert [part.tolist() for part in stored] == [BOXES, [1, 0.5], [0, 1]]
+
+
+def test_unversioned_decoders():
+    anchored, flat = load("decoder-unversioned")
+    assert type(anchored) is type(flat) is yolo.Decoder
+    assert (flat.kind, flat.input_shape, flat.num_classes) == ("v8", (640, 480), 80)
+    assert (flat.layout, flat.activated, flat.anchors) == ("flat", True, None)
+    assert (anchored.anchors, anchored.scale_xy) == ((((40, 30),), ((20, 10),)), (1, 1.5))
+    fine, coarse = (np.full((1, side, side, 7), -9, np.float32) for side in (4, 2))
+    fine[0, 0, 1], coarse[0, 1, 1] = [0, 0, 0, 0, 30, -9, 0], [0, 0, 0, 0, 30, 30, -9]
+    assert anchored.detect([coarse, fine])[0].boxes.tolist() == BOXES
+
+
+@pytest.mark.peer
+def test_a_converted_model():
+    import torch
+
+    import pynorm.torch
+
+    model = load("converted-model")
+    names = ["GroupNorm", "LayerNorm", "RMSNorm", *(f"InstanceNorm{n}d" for n in (1, 2, 3))]
+    assert [type(module) for module in model] == [getattr(pynorm.torch, name) for name in names]
+    assert {tuple(each.tolist()) for each in model.parameters()} == {(1, 2, 3, 4)}
+    for module, name, rank in zip(model, names, (3, 3, 3, 3, 4, 5), strict=True):
+        x = torch.linspace(-1, 5, 4**rank).square().reshape((4,) * rank)
+        with torch.no_grad():
+            y = module(x)
+            module.__class__ = getattr(torch.nn, name)
+            torch.testing.assert_close(y, module(x))
