@@ -30,19 +30,21 @@ function(pynorm_add_module name pyx)
     VERBATIM)
   python_add_library(${name} MODULE ${generated} USE_SABI 3.11 WITH_SOABI)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/c)
+  # The bindings have no hot loops, and -O3 would only make them larger.
+  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -O2)
   install(TARGETS ${name} DESTINATION pynorm)
 endfunction()
 
 add_subdirectory(src/c)
 
-pynorm_add_module(_cpu ${PROJECT_SOURCE_DIR}/src/pyx/_cpu.pyx)
-target_link_libraries(_cpu PRIVATE pynorm_cpu)
+pynorm_add_module(_native ${PROJECT_SOURCE_DIR}/src/pyx/_native.pyx)
+target_link_libraries(_native PRIVATE pynorm_cpu)
 # Headers alone, which are alike on x86-64 and aarch64, so the host's serve a cross build too.
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include(), end='')"
   OUTPUT_VARIABLE numpy_headers COMMAND_ERROR_IS_FATAL ANY)
-target_include_directories(_cpu SYSTEM PRIVATE ${numpy_headers})
-target_compile_definitions(_cpu PRIVATE
+target_include_directories(_native SYSTEM PRIVATE ${numpy_headers})
+target_compile_definitions(_native PRIVATE
   NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION NPY_TARGET_VERSION=NPY_1_25_API_VERSION)
 
 include(src/cuda/cuda.cmake OPTIONAL)

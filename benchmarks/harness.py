@@ -69,7 +69,7 @@ def _limit_library() -> ctypes.CDLL:
     flags = ["-mavx2", "-mfma", "-mf16c"] if platform.machine() == "x86_64" else []
     sources = [
         ROOT / "benchmarks/limit.c",
-        *(ROOT / f"src/c/runtime/{name}.c" for name in ("parallel", "balance")),
+        *(ROOT / f"src/c/platform/{name}.c" for name in ("parallel", "balance")),
     ]
     compiler = [os.environ.get("CC", "cc"), "-O2", "-fopenmp", "-shared", "-fPIC", *flags]
     subprocess.run([*compiler, f"-I{ROOT}/src/c", *sources, "-o", library], check=True)

@@ -1,5 +1,5 @@
 // What the memory system allows: threaded copies and a threaded read, with no arithmetic.
-#include "runtime/parallel.h"
+#include "platform/parallel.h"
 #include "simd/simd.h"
 
 enum { STEP = 128 };

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _cpu, _dtypes
+from . import _dtypes, _native
 from ._protocols import Array, Arrays
 
 Axis = int | tuple[int, ...] | None
@@ -149,6 +149,6 @@ def _overlaps_itself(array: np.ndarray[Any, Any]) -> bool:
 def _same_elements(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> bool:
     return (
         (a.shape, a.itemsize) == (b.shape, b.itemsize)
-        and _cpu.address(a) == _cpu.address(b)
+        and _native.address(a) == _native.address(b)
         and all(n == 1 or s == t for n, s, t in zip(a.shape, a.strides, b.strides, strict=True))
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _cpu, _dtypes
+from . import _dtypes, _native
 from ._dtypes import DType
 from ._planner import PARTIAL_WORDS, ReducePlan
 
@@ -110,11 +110,11 @@ class TorchArrays(NumpyArrays):
 
 
 class CpuEngine:
-    norm = staticmethod(_cpu.norm)
-    reduce = staticmethod(_cpu.reduce)
-    region = staticmethod(_cpu.region)
+    norm = staticmethod(_native.norm)
+    reduce = staticmethod(_native.reduce)
+    region = staticmethod(_native.region)
 
     def partials(self, plan: ReducePlan, x: Any, mask: Any) -> NDArray[Any]:
         partials = np.empty((math.prod(plan.shape), PARTIAL_WORDS))
-        _cpu.reduce(plan, x, mask, None, 0, None, None, partials)
+        _native.reduce(plan, x, mask, None, 0, None, None, partials)
         return partials

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _checks, _cpu, _dtypes, _host
+from . import _checks, _dtypes, _host, _native
 from ._checks import Axis
 from ._planner import PARTIAL_WORDS, Finishing, Reduction
 from ._reduce_call import partial_results
@@ -59,7 +59,7 @@ class Moments:
                         f"{name} gives results of shape {partials.shape[:-1]}; this Moments, "
                         f"over axis {self._axis}, holds shape {self._partials.shape[:-1]}"
                     )
-                _cpu.merge(_FINISHING, _rows(partials), _rows(self._partials))
+                _native.merge(_FINISHING, _rows(partials), _rows(self._partials))
             self._partials = partials
         return self
 
@@ -87,7 +87,7 @@ class Moments:
     def _finish(self, ddof: float, squared: bool) -> tuple[Any, Any]:
         ddof, partials = _checks.number(ddof, "ddof"), self._current()
         mean, spread = np.empty(partials.shape[:-1]), np.empty(partials.shape[:-1])
-        _cpu.finish(_FINISHING, _rows(partials), None, ddof, mean, spread, squared)
+        _native.finish(_FINISHING, _rows(partials), None, ddof, mean, spread, squared)
         return mean[()], spread[()]
 
     def __repr__(self) -> str:

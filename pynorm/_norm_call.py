@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _backends, _checks, _cpu, _dtypes, _host
+from . import _backends, _checks, _dtypes, _host, _native
 from ._dtypes import FLOAT64
 from ._planner import NormPlan, NormSettings, Scaling, plan_norm
 from ._protocols import Array, Arrays, Engine
@@ -29,7 +29,7 @@ def run_options(
     A call like one that has passed needs no checks, so it is looked up first.
     """
     if backend is None and return_stats is False:
-        y = _cpu.repeat_norm(options, x, weight, bias, eps, out)
+        y = _native.repeat_norm(options, x, weight, bias, eps, out)
         if y is not None:
             return y
     settings, stats = options[0](*options[1:]), _checks.flag(return_stats, "return_stats")
@@ -66,7 +66,7 @@ def run_norm(
     )
     y = saved = None
     if engine is _backends.CPU and not return_stats:
-        y = _cpu.repeat_norm(settings, operands[0], operands[1], operands[2], eps, operands[3])
+        y = _native.repeat_norm(settings, operands[0], operands[1], operands[2], eps, operands[3])
     if y is None:
         y, saved = _check_and_run(arrays, engine, settings, operands, eps, return_stats, aliases)
     result = arrays.give(y) if out is None else out
@@ -146,7 +146,7 @@ def _remember(
     ):
         codes = tuple(0 if v is None else _dtypes.code(v.dtype) for v in vectors)
         for name in (settings, *aliases):
-            _cpu.remember_norm(name, operands, plan, codes, size)
+            _native.remember_norm(name, operands, plan, codes, size)
 
 
 def vector_names(settings: NormSettings) -> tuple[str, str]:

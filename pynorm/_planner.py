@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import _checks, _cpu, _dtypes
+from . import _checks, _dtypes, _native
 from ._checks import Axis, Shape
 from ._dtypes import FLOAT32, FLOAT64, DType
 
@@ -61,7 +61,9 @@ def _dense_strides(shape: Shape, order: Sequence[int], step: int = 1) -> Shape:
     return tuple(strides)
 
 
-def _nest(shape: Shape, x: Shape, y: Shape, mask: Shape, result: Shape, param: Shape) -> _cpu.Nest:
+def _nest(
+    shape: Shape, x: Shape, y: Shape, mask: Shape, result: Shape, param: Shape
+) -> _native.Nest:
     loops: list[Loop] = []
     for axis in _memory_order(shape, x):
         loop = Loop(shape[axis], x[axis], y[axis], mask[axis], result[axis], param[axis])
@@ -70,7 +72,7 @@ def _nest(shape: Shape, x: Shape, y: Shape, mask: Shape, result: Shape, param: S
         if loops and loops[-1][1:] == tuple(loop.size * stride for stride in loop[1:]):
             loop = loop._replace(size=loop.size * loops.pop().size)
         loops.append(loop)
-    return _cpu.Nest(tuple(loops))
+    return _native.Nest(tuple(loops))
 
 
 def _without(shape: Shape, axes: Collection[int], keepdims: bool, filler: int = 1) -> Shape:
@@ -91,7 +93,7 @@ NormSettings = tuple[str, Axis, int | None, Scaling, int, DType | None]
 
 
 class NormPlan(NamedTuple):
-    nest: _cpu.Nest
+    nest: _native.Nest
     codes: tuple[int, int, int, int, int]  # x_dtype, y_dtype, real, scaling, activation
     dtype: DType  # of the result
     real: DType
@@ -191,7 +193,7 @@ class Finishing(NamedTuple):
 
 
 class ReducePlan(NamedTuple):
-    nest: _cpu.Nest
+    nest: _native.Nest
     codes: tuple[int, int, int]
     skipna: bool
     shape: Shape  # of the result

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _backends, _checks, _cpu, _dtypes, _host
+from . import _backends, _checks, _dtypes, _host, _native
 from ._checks import Axis
 from ._dtypes import DType
 from ._planner import PARTIAL_WORDS, ReduceSettings, Reduction, plan_reduce
@@ -31,7 +31,7 @@ def run_reduction(
     # A call like one that has passed needs no checks, so it is looked up first.
     options = op, axis, keepdims, skipna, dtype
     repeatable = backend is None and out is None and initial is None
-    result = _cpu.repeat_reduction(options, x, where, ddof) if repeatable else None
+    result = _native.repeat_reduction(options, x, where, ddof) if repeatable else None
     if result is not None:
         return result
     settings = (
@@ -51,7 +51,7 @@ def run_reduction(
     mask = None if where is None else arrays.take(where, "where")
     target = None if out is None else arrays.take_out(out)
     if initial is None and target is None and engine is _backends.CPU:
-        result = _cpu.repeat_reduction(settings, source, mask, ddof)
+        result = _native.repeat_reduction(settings, source, mask, ddof)
     if result is None:
         result = _check_and_run(
             arrays, engine, settings, options, source, mask, initial, ddof, target
@@ -101,10 +101,12 @@ def _check_and_run(
             raise nothing_selected(op)
         if engine is _backends.CPU and not needs_cast:
             for name in (settings, options):
-                _cpu.remember_reduction(name, x, mask, plan)
+                _native.remember_reduction(name, x, mask, plan)
     elif 0 not in plan.shape:
         value = np.empty((), plan.dtype)
-        if not _cpu.finish(plan, np.zeros((1, PARTIAL_WORDS)), initial, ddof, value, np.empty(())):
+        if not _native.finish(
+            plan, np.zeros((1, PARTIAL_WORDS)), initial, ddof, value, np.empty(())
+        ):
             raise nothing_selected(op)
         for each in (result, result if std is None else std):
             arrays.copy(each, value)

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from . import _backends, _checks, _cpu, _process
+from . import _backends, _checks, _native, _process
 
 __version__ = "0.1.0"
 
@@ -23,7 +23,7 @@ def set_num_threads(n: int) -> None:
     """
     if not 1 <= _checks.integer(n, "n") <= MAX_THREADS:
         raise ValueError(f"n must be a number of threads from 1 to {MAX_THREADS}, not {n}")
-    _cpu.set_num_threads(int(n))
+    _native.set_num_threads(int(n))
 
 
 def get_num_threads() -> int:
@@ -37,7 +37,7 @@ def get_num_threads() -> int:
     >>> pynorm.get_num_threads() >= 1
     True
     """
-    return _cpu.get_num_threads()
+    return _native.get_num_threads()
 
 
 def get_config() -> dict[str, Any]:
@@ -57,9 +57,9 @@ def get_config() -> dict[str, Any]:
     reasons = _backends.why_absent()
     return {
         "version": __version__,
-        "isa": _cpu.isa(),
+        "isa": _native.isa(),
         "threads": get_num_threads(),
-        "openmp": _cpu.has_openmp(),
+        "openmp": _native.has_openmp(),
         "backends": [name for name, reason in reasons.items() if reason is None],
         "absent_backends": {name: reason for name, reason in reasons.items() if reason},
     }
@@ -75,9 +75,9 @@ def _default_threads() -> int:
 def configure() -> None:
     """Apply the environment, once, on import."""
     isa = os.environ.get("PYNORM_ISA")
-    if isa and not _cpu.set_isa(os.fsencode(isa)):
-        usable = " or ".join(sorted({_cpu.isa(), "scalar"}))
+    if isa and not _native.set_isa(os.fsencode(isa)):
+        usable = " or ".join(sorted({_native.isa(), "scalar"}))
         raise ValueError(f"PYNORM_ISA is {isa!r}, which this CPU lacks; it has {usable}")
-    _cpu.set_num_threads(_default_threads())
+    _native.set_num_threads(_default_threads())
     if _process.INHERITED_OPENMP:
-        _cpu.note_fork()
+        _native.note_fork()

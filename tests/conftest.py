@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pynorm
-from pynorm import _cpu
+from pynorm import _native
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -19,7 +19,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 # PYNORM_ISA narrows a run to one instruction set.
-ISAS = [_cpu.isa()] if os.environ.get("PYNORM_ISA") else sorted({_cpu.isa(), "scalar"})
+ISAS = [_native.isa()] if os.environ.get("PYNORM_ISA") else sorted({_native.isa(), "scalar"})
 
 
 def pytest_addoption(parser):
@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 
 
 def pytest_report_header():
-    return f"pynorm: {Path(_cpu.__file__).parent}, on {' and '.join(ISAS)}"
+    return f"pynorm: {Path(_native.__file__).parent}, on {' and '.join(ISAS)}"
 
 
 def pytest_generate_tests(metafunc):
@@ -63,10 +63,10 @@ def fail_skips_in_ci(report):
 @pytest.fixture
 def isa(request):
     """Runs a test on each instruction set of the host."""
-    before = _cpu.isa()
-    assert _cpu.set_isa(request.param.encode())
+    before = _native.isa()
+    assert _native.set_isa(request.param.encode())
     yield request.param
-    _cpu.set_isa(before.encode())
+    _native.set_isa(before.encode())
 
 
 @pytest.fixture

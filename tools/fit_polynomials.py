@@ -1,4 +1,4 @@
-"""Print the polynomial coefficients of src/c/kernels/real/activation.h. Needs mpmath."""
+"""Print the polynomial coefficients of src/c/simd/activation.h. Needs mpmath."""
 
 from collections.abc import Callable
 

@@ -13,79 +13,99 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "build/mutated"
-NORMS, STATISTICS = "tests/test_norms.py", "tests/test_statistics.py"
-DETECT, SCHEDULES = "tests/yolo/test_detect.py", "tests/test_schedules.py"
+NORMS, STATISTICS = "tests/norm/test_norms.py", "tests/stats/test_statistics.py"
+DETECT, SCHEDULES = "tests/yolo/test_detect.py", "tests/fold/test_schedules.py"
 
 # name: file under src/c, text, its replacement, the tests that must notice
 MUTATIONS = {
-    "float-tail": ("kernels/real/sum_terms.h", "k.guarded || count != LANES", "k.guarded", NORMS),
+    "float-tail": (
+        "fold/kernels/real/sum_terms.h",
+        "k.guarded || count != LANES",
+        "k.guarded",
+        NORMS,
+    ),
     "integer-tail": (
-        "kernels/sum_integers.c",
+        "fold/kernels/sum_integers.c",
         "vi_and(v, vi_first_bytes(count * size))",
         "v",
         STATISTICS,
     ),
     "channel-tail": (
-        "kernels/copy.c",
+        "fold/kernels/copy.c",
         "count - 1 - lanes",
         "count - lanes",
-        "tests/test_bounds.py",
+        "tests/fold/test_bounds.py",
     ),
-    "pattern-bias": ("kernels/real/pattern.c", "weight, bias))", "weight, v_abs(bias)))", NORMS),
+    "pattern-bias": (
+        "norm/kernels/real/pattern.c",
+        "weight, bias))",
+        "weight, v_abs(bias)))",
+        NORMS,
+    ),
     "merge-pivot": (
-        "kernels/totals.c",
+        "fold/kernels/totals.c",
         "b = moved_to(b, pivot);",
         "b.pivot = pivot;",
-        "tests/test_moments.py",
+        "tests/stats/test_moments.py",
     ),
     "two-sum": (
-        "kernels/totals.c",
+        "fold/kernels/totals.c",
         "(a - (sum - from_b)) + (b - from_b)",
         "0 * from_b",
         STATISTICS,
     ),
-    "never-recentre": ("kernels/totals.c", "(1 + reach * reach) * sum", "0.5 * sum", NORMS),
-    "no-rescale": ("kernels/totals.c", "underflows ? rules.up", "underflows ? scale", NORMS),
-    "lost-nan": ("kernels/extremes.c", "&& !vi_any(nan)", "", STATISTICS),
-    "half-to-even": ("ops/finish.c", "twice_rest > count ||", "twice_rest >= count ||", STATISTICS),
+    "never-recentre": ("fold/kernels/totals.c", "(1 + reach * reach) * sum", "0.5 * sum", NORMS),
+    "no-rescale": ("fold/kernels/totals.c", "underflows ? rules.up", "underflows ? scale", NORMS),
+    "lost-nan": ("fold/kernels/extremes.c", "&& !vi_any(nan)", "", STATISTICS),
+    "half-to-even": (
+        "stats/finish.c",
+        "twice_rest > count ||",
+        "twice_rest >= count ||",
+        STATISTICS,
+    ),
     "wrapping-sums": (
-        "ops/fold_plan.c",
+        "fold/fold_plan.c",
         ": PN_MAX_INTEGER_ROWS",
         ": 2 * PN_MAX_INTEGER_ROWS",
         STATISTICS,
     ),
     "merge-counts": (
-        "ops/totals.c",
+        "fold/totals.c",
         "into.count, from.count",
         "into.count, into.count",
         STATISTICS,
     ),
-    "stream-gap": ("kernels/extremes.c", "i += 3 * stream", "i += 3 * stream + lanes", SCHEDULES),
-    "odd-row": ("kernels/sum_integers.c", "if (rows) {", "if (rows > 1) {", STATISTICS),
-    "wide-halves": ("kernels/real/sum_along.c", "i << 31", "width << 31", SCHEDULES),
-    "few-rows-overflow": ("ops/few_rows.c", "&& !j.is_spoiled", "", SCHEDULES),
+    "stream-gap": (
+        "fold/kernels/extremes.c",
+        "i += 3 * stream",
+        "i += 3 * stream + lanes",
+        SCHEDULES,
+    ),
+    "odd-row": ("fold/kernels/sum_integers.c", "if (rows) {", "if (rows > 1) {", STATISTICS),
+    "wide-halves": ("fold/kernels/real/sum_along.c", "i << 31", "width << 31", SCHEDULES),
+    "few-rows-overflow": ("stats/few_rows.c", "&& !j.is_spoiled", "", SCHEDULES),
     "far-from-centre": (
-        "kernels/coefficients.c",
+        "norm/kernels/coefficients.c",
         "mean < variance",
         "mean < 1e6 * variance",
         NORMS,
     ),
-    "stale-frames": ("ops/block.c", "f->frames_are_plain = false; int64_t", "int64_t", SCHEDULES),
+    "stale-frames": ("fold/block.c", "f->frames_are_plain = false; int64_t", "int64_t", SCHEDULES),
     "taken-piece": (
-        "runtime/balance.c",
+        "platform/balance.c",
         "j.pieces - 1 - j.runs",
         "j.pieces - 2 - j.runs",
         SCHEDULES,
     ),
-    "screen-tail": ("kernels/yolo_screen.c", "int i = 0; bytes &&", "int i = 1; bytes &&", DETECT),
+    "screen-tail": ("yolo/kernels/screen.c", "int i = 0; bytes &&", "int i = 1; bytes &&", DETECT),
     "iou-comparison": (
-        "kernels/real/yolo_overlap.c",
+        "yolo/kernels/real/overlap.c",
         "v_less(threshold, v_div(",
         "v_less_equal(threshold, v_div(",
         "tests/yolo/test_nms.py",
     ),
     "merge-candidates": (
-        "ops/yolo_detect.c",
+        "yolo/detect.c",
         "+= each->found.count;",
         "+= each->found.count - 1;",
         DETECT,

@@ -44,15 +44,17 @@ def folds(name: str, file: str, call: str, size: int) -> list[Loop]:
 
 
 def affine(name: str, variant: str, size: int = 4) -> Loop:
-    return Loop(name, "real/affine.c", f"apply_tile(t, (variant){{{variant}}})", size, True)
+    return Loop(
+        name, "norm/kernels/real/affine.c", f"apply_tile(t, (variant){{{variant}}})", size, True
+    )
 
 
 def scores(name: str, call: str) -> Loop:
     arguments = "*(job *)t, *(uint64_t *)p, true, PN_F32"
-    return Loop(name, "real/yolo_staging.c", f"{call}({arguments})", 4, True)
+    return Loop(name, "yolo/kernels/real/staging.c", f"{call}({arguments})", 4, True)
 
 
-FLOATS, INTEGERS = "real/sum_{}.c", "sum_integers.c"
+FLOATS, INTEGERS = "fold/kernels/real/sum_{}.c", "fold/kernels/sum_integers.c"
 BYTE_MOMENTS = "sum_tile(t, p, (variant){8, 1, 0})"
 LOOPS = [
     *folds("sum float32", FLOATS, "sum_tile(u, *(pn_sums *)p, (variant){PN_F32, 0, 0, 0})", 4),
@@ -64,8 +66,18 @@ LOOPS = [
         flags="-march=armv8.2-a+dotprod"
     ),
     *folds("moments uint16", INTEGERS, "sum_tile(t, p, (variant){16, 1, 0})", 2),
-    *folds("max uint8", "extremes.c", "fold_tile(t, 1, 1, p, (variant){PN_U8, 1, 0, 0})", 1),
-    *folds("max float32", "extremes.c", "fold_tile(t, 1, 1, p, (variant){PN_F32, 1, 0, 0})", 4),
+    *folds(
+        "max uint8",
+        "fold/kernels/extremes.c",
+        "fold_tile(t, 1, 1, p, (variant){PN_U8, 1, 0, 0})",
+        1,
+    ),
+    *folds(
+        "max float32",
+        "fold/kernels/extremes.c",
+        "fold_tile(t, 1, 1, p, (variant){PN_F32, 1, 0, 0})",
+        4,
+    ),
     affine("apply NCHW", "PN_F32, FOLDED"),
     affine("apply NCHW float16", "PN_F16, FOLDED", 2),
     affine("apply NCHW, SiLU", "PN_F32, FOLDED, PN_SILU"),
@@ -74,16 +86,22 @@ LOOPS = [
     affine("apply NHWC, SiLU", "PN_F32, LANE_STATS, PN_SILU"),
     affine("apply layer norm", "PN_F32, LANE_PARAMS"),
     affine("apply to uint8", "PN_F32, FOLDED, .from_bytes = true"),
-    Loop("pick a channel of RGB", "copy.c", "pick_channel(p, t, 3, 1, *(int64_t *)t)", 1, True),
+    Loop(
+        "pick a channel of RGB",
+        "fold/kernels/copy.c",
+        "pick_channel(p, t, 3, 1, *(int64_t *)t)",
+        1,
+        True,
+    ),
     Loop(
         "YOLO screen, int8 NHWC",
-        "yolo_screen.c",
+        "yolo/kernels/screen.c",
         "screen_rows(*(pn_strip *)t, *(int64_t *)p, ((sieve *)p)[1], p, 8)",
         1,
     ),
     Loop(
         "YOLO screen, float32 NCHW",
-        "yolo_screen.c",
+        "yolo/kernels/screen.c",
         "fold_planes(p, t, *(int64_t *)t, GROUP, *(int64_t *)p, *(vint *)p, 32)",
         4,
     ),
@@ -91,7 +109,7 @@ LOOPS = [
     scores("YOLO scores, NCHW", "transpose"),
     Loop(
         "NMS, per pair of boxes",
-        "real/yolo_overlap.c",
+        "yolo/kernels/real/overlap.c",
         "*(int64_t *)p = test(t, 0, p, *(double *)t)",
         20,
     ),
@@ -104,10 +122,10 @@ def run(command: list[str], text: str) -> str:
 
 def assembly(loop: Loop) -> list[str]:
     # Making the kernel's entry points unused static functions keeps them from being compiled.
-    source = f"""#include "runtime/dispatch.h"
+    source = f"""#include "platform/dispatch.h"
         #undef PN_DEFINE_KERNEL
         #define PN_DEFINE_KERNEL(name) static PN_PASTE(name, _unused)
-        #include "kernels/{loop.file}"
+        #include "{loop.file}"
         __attribute__((flatten)) void probe(void *t, void *p) {{ {loop.call}; }}"""
     if "yolo" in loop.file:  # these call their own entry points
         source = source.replace("#undef", "//").replace("#define", "//")

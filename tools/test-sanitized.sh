@@ -15,7 +15,7 @@ PATH=$(dirname "$PYTHON"):$PATH quietly "$PYTHON" -m pip install --no-build-isol
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export LD_PRELOAD PYTHONPATH=$site PYTHONSAFEPATH=1 OMP_WAIT_POLICY=passive
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
-"$PYTHON" -c 'import sys, pynorm._cpu as m; sys.exit(not m.__file__.startswith(sys.argv[1]))' "$site"
+"$PYTHON" -c 'import sys, pynorm._native as m; sys.exit(not m.__file__.startswith(sys.argv[1]))' "$site"
 # The GPU back ends have sanitised runs of their own. --capture=sys lets a report through.
 "$PYTHON" -m pytest -q --capture=sys -m 'not unsanitized' -k 'not (scalar and slow)' \
     --ignore tests/cuda --ignore tests/opencl "$@"

@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _backends, _checks, _cpu, _dtypes
+from .. import _backends, _checks, _dtypes, _native
 from .._dtypes import FLOAT64, DType
 from .._planner import PARTIAL_WORDS, Finishing, ReduceSettings, Reduction, plan_reduce
 from .._reduce_call import EXTREMES, initial_value, nothing_selected, partial_results
@@ -85,7 +85,9 @@ def _merge(
     merged = np.zeros(front.shape[len(axis) :])
     for index in np.ndindex(front.shape[: len(axis)]):
         other = np.ascontiguousarray(front[index])
-        _cpu.merge(finishing, merged.reshape(-1, PARTIAL_WORDS), other.reshape(-1, PARTIAL_WORDS))
+        _native.merge(
+            finishing, merged.reshape(-1, PARTIAL_WORDS), other.reshape(-1, PARTIAL_WORDS)
+        )
     return np.expand_dims(merged, axis)
 
 
@@ -101,6 +103,6 @@ def _finish(
     count = 2 if op is Reduction.MEAN_STD else 1
     results = np.empty((count, *partials.shape[:-1]), _dtypes.storage(dtype))
     rows = np.ascontiguousarray(partials).reshape(-1, PARTIAL_WORDS)
-    if not _cpu.finish(finishing, rows, initial, ddof, results, results[-1:]):
+    if not _native.finish(finishing, rows, initial, ddof, results, results[-1:]):
         raise nothing_selected(op)
     return np.moveaxis(results, 0, -1).astype(dtype, copy=False)

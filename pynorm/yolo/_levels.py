@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _cpu, _dtypes
+from .. import _dtypes, _native
 from .._dtypes import DType
 from . import _arguments, _layouts
 from ._layouts import Grid, Shape
@@ -21,7 +21,7 @@ _CODINGS = {"v2": 0, "v3": 0, "v5": 1, "v8": 2, "flat": 3}
 
 _NUMBERS = (float, int, np.number)
 _MOST_PLANS = 64
-_plans: dict[object, _cpu.DetectPlan] = {}
+_plans: dict[object, _native.DetectPlan] = {}
 
 
 class Fields(NamedTuple):
@@ -62,7 +62,7 @@ class _Head(NamedTuple):
         return Fields(self.number, offset, self.dtype, grid.strides, *self.quantization)
 
 
-def plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) -> _cpu.DetectPlan:
+def plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) -> _native.DetectPlan:
     """Also replaces those `arrays` whose dtype the kernels lack."""
     try:
         if (
@@ -71,7 +71,7 @@ def plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) -> _cp
             and isinstance(quantization[0], _NUMBERS)
         ):
             quantization = [quantization]  # the bare pair of a single head
-        key = decoder, _cpu.frame_key(arrays, quantization)
+        key = decoder, _native.frame_key(arrays, quantization)
     except (TypeError, ValueError, LookupError, OverflowError):
         raise TypeError(
             f"quantization must be one (scale, zero_point) per head, not {quantization!r}"
@@ -87,7 +87,9 @@ def plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) -> _cp
     return made
 
 
-def _make_plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) -> _cpu.DetectPlan:
+def _make_plan(
+    decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any
+) -> _native.DetectPlan:
     if not arrays:
         raise ValueError("heads is empty; one array per output of the network is needed")
     pairs = [None] * len(arrays) if quantization is None else quantization
@@ -107,7 +109,7 @@ def _make_plan(decoder: Decoder, arrays: list[NDArray[Any]], quantization: Any) 
         raise ValueError(f"heads have shapes {_shapes(heads)}; their batch sizes must be equal")
     for level in [] if flat else levels:
         _check_proportions(level, decoder.input_shape)
-    return _cpu.DetectPlan(
+    return _native.DetectPlan(
         levels,
         heads[0].shape[0],
         decoder.num_classes,

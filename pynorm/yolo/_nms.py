@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _backends, _cpu, _dtypes
+from .. import _backends, _dtypes, _native
 from .._dtypes import FLOAT32, FLOAT64
 from . import _arguments
 
@@ -57,7 +57,7 @@ def nms(
     if class_ids is not None:
         class_ids = _whole_numbers(_one_per_box(class_ids, "class_ids", count))
 
-    kept = _cpu.nms(_reals(corners), _reals(ranks), class_ids, threshold, min(most, count))
+    kept = _native.nms(_reals(corners), _reals(ranks), class_ids, threshold, min(most, count))
     return _backends.select(boxes, None)[0].give(kept)
 
 

@@ -5,7 +5,7 @@ target_compile_options(pynorm_c_flags INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${PYNORM_WERROR}>:-Werror>)
 
-file(GLOB sources CONFIGURE_DEPENDS ops/*.c runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(pynorm_cpu STATIC ${sources})
 target_link_libraries(pynorm_cpu PRIVATE pynorm_c_flags m)
 
@@ -16,9 +16,10 @@ if(PYNORM_OPENMP)
   endif()
 endif()
 
-# kernels/*.c are compiled once per instruction set, and kernels/real/*.c also once per precision.
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*.c)
-file(GLOB real_kernels CONFIGURE_DEPENDS kernels/real/*.c)
+# A feature's kernels/*.c are compiled once per instruction set, and its kernels/real/*.c also once
+# per precision.
+file(GLOB kernels CONFIGURE_DEPENDS */kernels/*.c)
+file(GLOB real_kernels CONFIGURE_DEPENDS */kernels/real/*.c)
 
 function(add_kernels isa)
   foreach(bits 32 64)
@@ -42,7 +43,7 @@ else()
 endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_library(kernels_dot OBJECT kernels/sum_integers.c)
+  add_library(kernels_dot OBJECT fold/kernels/sum_integers.c)
   target_link_libraries(kernels_dot PRIVATE pynorm_c_flags)
   target_compile_definitions(kernels_dot PRIVATE PN_KERNEL_SUFFIX=_dot)
   target_compile_options(kernels_dot PRIVATE -march=armv8.2-a+dotprod "${neon_flags}")

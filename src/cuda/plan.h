@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "dtype.h"
+#include "core/dtype.h"
 #include "layout.h"
 
 namespace pn {

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "yolo.h"
+#include "yolo/api.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,4 +1,4 @@
-# Part of _cpu.pyx: the kernels of pynorm.yolo.
+# Part of _native.pyx: the kernels of pynorm.yolo.
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free

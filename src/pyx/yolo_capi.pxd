@@ -2,7 +2,7 @@ from capi cimport pn_dtype, pn_status
 from libc.stdint cimport int64_t
 
 
-cdef extern from "yolo.h" nogil:
+cdef extern from "yolo/api.h" nogil:
     ctypedef struct pn_head:
         const void *data
         pn_dtype dtype

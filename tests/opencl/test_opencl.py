@@ -173,7 +173,7 @@ def test_more_than_2_to_the_32_pixels_whose_squares_pass_64_bits():
 
 
 def test_input_larger_than_a_buffer_goes_in_pieces(cl, monkeypatch):
-    from pynorm._opencl import _totals
+    from pynorm._backends.opencl import _totals
 
     sizes, make_buffer = [], cl.Buffer
 

@@ -2,7 +2,7 @@
 // from those of scalar.h, avx2.h and neon.h, and so give the same bits on each.
 #pragma once
 
-#include "dtype.h"
+#include "core/dtype.h"
 
 #if defined(__AVX2__) && !defined(PN_SCALAR)
 #include "simd/avx2.h"

@@ -1,0 +1,189 @@
+#include "fold/block.h"
+
+#include <string.h>
+
+#include "fold/kernels/copy.h"
+
+static bool has_wide_lanes(const pn_fold_plan *p) { return p->copies * p->run > 1; }
+
+static pn_sum_kernel *sum_kernel(const pn_tile *t) {
+    pn_dtype precision = pn_sum_precision(t->dtype);
+    if (!pn_is_small_int(t->dtype))
+        return t->across ? PN_REAL_KERNEL(pn_sum_across, precision)
+                         : PN_REAL_KERNEL(pn_sum_along, precision);
+#ifdef __aarch64__
+    if (pn_dot_is_active) return pn_sum_integers_dot;
+#endif
+    return PN_KERNEL(pn_sum_integers);
+}
+
+static void sum_tile(const pn_tile *t, const pn_sums *out) { sum_kernel(t)(t, out); }
+
+static pn_sums carve_sums(uintptr_t *cursor, int64_t lanes) {
+    int64_t bytes = (lanes + PN_LANE_PADDING) * (int64_t)sizeof(double);
+    pn_sums sums = {.sum = pn_carve(cursor, bytes)};
+    sums.squares = sums.lower_sum = pn_carve(cursor, bytes);
+    sums.count = pn_carve(cursor, bytes);
+    return sums;
+}
+
+void pn_carve_folder(pn_folder *f, const pn_fold_plan *p, uintptr_t *cursor) {
+    int64_t width = p->copies * p->tile * p->run, room = width + PN_LANE_PADDING;
+    f->plan = p;
+    f->sums = carve_sums(cursor, p->tile);
+    f->wide = has_wide_lanes(p) ? carve_sums(cursor, width) : f->sums;
+    f->spare = pn_carve(cursor, has_wide_lanes(p) ? room * 8 : 0);
+    f->minus_pivot = pn_carve(cursor, room * 8);
+    f->scale = pn_carve(cursor, room * 8);
+    f->is_scaled = f->is_pivoted = f->frames_are_plain = f->totals_are_clear = false;
+    f->filled_count = 0;
+    f->scratch = pn_carve(cursor, p->across ? room * PN_SCRATCH_PER_LANE : 0);
+    f->staged_x = pn_carve(cursor, p->stage_x ? PN_STAGE_BYTES : 0);
+    f->unconverted = pn_carve(cursor, p->summed != p->args.dtype ? PN_STAGE_BYTES : 0);
+    f->staged_mask = pn_carve(cursor, p->stage_mask ? PN_STAGE_BYTES : 0);
+}
+
+void pn_set_frames(pn_folder *f, const double *pivot, const double *scale, int64_t lanes) {
+    const pn_fold_plan *p = f->plan;
+    pn_dtype precision = pn_sum_precision(p->summed);
+    PN_REAL_KERNEL(pn_write_frames, precision)(f->minus_pivot, f->scale, pivot, scale, lanes,
+                                               p->run);
+    f->frames_are_plain = false;
+    int64_t bytes = lanes * p->run * pn_size(precision);
+    pn_repeat(f->minus_pivot, bytes, p->copies), pn_repeat(f->scale, bytes, p->copies);
+}
+
+// ---- Tiles ----
+
+static void stage_x(const pn_folder *f, pn_tile *t) {
+    const pn_fold_plan *p = f->plan;
+    int size = pn_size(t->dtype);
+    int64_t pitch = pn_round_up(t->width, 8) * pn_size(p->summed);
+    for (int64_t r = 0; r < t->rows; r++) {
+        const char *row = t->x + r * t->x_stride;
+        char *staged = f->staged_x + r * pitch,
+             *dense = p->summed == t->dtype ? staged : f->unconverted;
+        if (dense == staged || p->element.x != size) {
+            PN_KERNEL(pn_copy)(dense, size, row, p->element.x, size, t->width);
+            row = dense;
+        }
+        if (dense != staged) PN_KERNEL(pn_load_reals_f64)(staged, row, t->dtype, t->width);
+    }
+    t->x = f->staged_x, t->x_stride = pitch, t->dtype = p->summed;
+}
+
+static void stage_mask(const pn_folder *f, pn_tile *t) {
+    int64_t distinct_rows = t->mask_stride ? t->rows : 1;
+    for (int64_t r = 0; r < distinct_rows; r++)
+        PN_KERNEL(pn_copy)((char *)f->staged_mask + r * t->width, 1,
+                           (const char *)t->mask + r * t->mask_stride, f->plan->element.mask, 1,
+                           t->width);
+    t->mask = f->staged_mask, t->mask_stride = t->mask_stride ? t->width : 0;
+}
+
+static int64_t copies_in(const pn_fold_plan *p, const pn_block *block) {
+    return p->steps_per_row == 1 ? p->copies : pn_min(p->copies, block->steps);
+}
+
+static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
+    const pn_fold_plan *p = f->plan;
+    int64_t copies = copies_in(p, block), per_row = pn_min(p->steps_per_row, block->steps);
+    pn_tile t = {
+        .x = p->args.x + block->unit.at.x,
+        .mask = p->args.mask ? p->args.mask + block->unit.at.mask : NULL,
+        .rows = p->across ? block->steps / per_row : block->unit.lanes,
+        .width = p->across ? copies * block->unit.lanes * p->run : block->steps,
+        .x_stride = p->across ? per_row * p->steps.x : p->lanes.x,
+        .mask_stride = p->across ? per_row * p->steps.mask : p->lanes.mask,
+        .dtype = p->args.dtype,
+        .across = p->across,
+        .skipna = p->args.skipna,
+        .group = p->group,
+    };
+    if (p->stage_x) stage_x(f, &t);
+    if (p->stage_mask) stage_mask(f, &t);
+    return t;
+}
+
+// ---- From the kernel's lanes to one value per result ----
+
+// Adds float64 sums, or compares values of x's dtype. Across rows it takes whole vectors, which
+// the buffers have room for.
+static void fold_dense(const pn_folder *f, pn_fold_kind kind, const void *from, int64_t rows,
+                       int64_t width, bool across, void *to) {
+    pn_dtype dtype = kind == PN_FOLD_SUM ? PN_F64 : f->plan->summed;
+    pn_tile t = {.x = from,
+                 .rows = rows,
+                 .width = across ? pn_round_up(width, 64 / pn_size(dtype)) : width,
+                 .x_stride = width * pn_size(dtype),
+                 .dtype = dtype,
+                 .across = across,
+                 .group = 16};
+    if (kind == PN_FOLD_SUM)
+        sum_tile(&t, &(pn_sums){.sum = to, .scratch = f->scratch});
+    else
+        PN_KERNEL(pn_find_extremes)(&t, kind == PN_FOLD_MAX, false, to);
+}
+
+// The copies fold across, eight at a time if there are many, and then the runs along.
+static void gather(const pn_folder *f, const pn_block *block, pn_fold_kind kind, void *wide,
+                   void *results) {
+    int64_t copies = copies_in(f->plan, block), run = f->plan->run, width = block->unit.lanes * run;
+    void *spare = f->spare;
+    if (copies > 8 && copies % 8 == 0) {
+        fold_dense(f, kind, wide, 8, copies / 8 * width, true, spare);
+        copies /= 8, spare = wide, wide = f->spare;
+    }
+    if (copies > 1 || run == 1) {
+        fold_dense(f, kind, wide, copies, width, true, run == 1 ? results : spare);
+        wide = spare;
+    }
+    if (run > 1) fold_dense(f, kind, wide, block->unit.lanes, run, false, results);
+}
+
+// ---- Sums ----
+
+void pn_sum_block(pn_folder *f, const pn_block *block) {
+    const pn_fold_plan *p = f->plan;
+    pn_tile t = tile_of(f, block);
+    bool squares = p->args.kind >= PN_FOLD_SQUARES, counted = p->counted;
+    pn_sums out = {f->wide.sum,
+                   squares ? f->wide.squares : NULL,
+                   counted || f->is_scaled ? f->wide.count : NULL,
+                   f->minus_pivot,
+                   f->scale,
+                   f->wide.lower_sum,
+                   f->scratch,
+                   f->is_pivoted};
+    sum_tile(&t, &out);
+
+    if (has_wide_lanes(p)) {
+        gather(f, block, PN_FOLD_SUM, f->wide.sum, f->sums.sum);
+        if (squares || t.dtype >= PN_U64)
+            gather(f, block, PN_FOLD_SUM, f->wide.squares, f->sums.squares);
+        if (counted) gather(f, block, PN_FOLD_SUM, f->wide.count, f->sums.count);
+    }
+    double count = (double)(block->steps * p->run * (p->copies / p->steps_per_row));
+    if (!counted && (count != f->filled_count || f->is_scaled))
+        PN_KERNEL(pn_totals_math)->fill(f->sums.count, count, p->tile);
+    f->filled_count = counted || f->is_scaled ? 0 : count;
+}
+
+// ---- Minima and maxima ----
+
+void pn_extreme_block(pn_folder *f, const pn_block *block, char *extremes) {
+    const pn_fold_plan *p = f->plan;
+    pn_extreme_kernel *find = PN_KERNEL(pn_find_extremes);
+    bool greatest = p->args.kind == PN_FOLD_MAX;
+    pn_tile t = tile_of(f, block);
+    if (p->across && !has_wide_lanes(p)) {
+        find(&t, greatest, !p->is_one_block, extremes);
+        return;
+    }
+    char *results = p->is_one_block ? extremes : (char *)f->sums.sum;
+    find(&t, greatest, false, has_wide_lanes(p) ? (char *)f->wide.sum : results);
+    if (has_wide_lanes(p)) gather(f, block, p->args.kind, f->wide.sum, results);
+    if (p->is_one_block) return;
+    t = pn_dense_row(results, block->unit.lanes, t.dtype);
+    find(&t, greatest, true, extremes);
+}

@@ -1,0 +1,10 @@
+// Folding one chunk of a unit.
+#pragma once
+
+#include "fold/block.h"
+
+// If a unit is one block, `totals` must be the same at each call.
+void pn_fold_chunk(pn_folder *folder, const pn_unit *unit, int64_t chunk, const pn_totals *totals);
+
+// Where pn_fold_chunk leaves its results: in `totals`, or if a unit is one block, in its sums.
+pn_totals pn_folded_totals(const pn_folder *folder, pn_totals totals);

@@ -1,0 +1,134 @@
+// Shares units and chunks among threads.
+#include "fold/chunk.h"
+#include "platform/parallel.h"
+
+typedef struct {
+    const pn_fold_plan *plan;
+    const pn_consumer *consumer;
+    uintptr_t workspaces, chunk_totals;
+    int64_t workspace_bytes, totals_bytes;
+} job;
+
+typedef struct {
+    pn_folder folder;
+    pn_totals unit, chunk;
+    void *scratch;
+} workspace;
+
+static void carve_workspace(workspace *w, const job *j, uintptr_t *cursor) {
+    pn_carve_folder(&w->folder, j->plan, cursor);
+    w->unit = pn_carve_totals(cursor, j->plan->tile);
+    w->chunk = j->plan->chunks > 1 ? pn_carve_totals(cursor, j->plan->tile) : w->unit;
+    w->scratch = pn_carve(cursor, j->consumer->scratch_bytes);
+}
+
+static void find_workspace(workspace *w, const job *j, int thread) {
+    carve_workspace(w, j, &(uintptr_t){j->workspaces + (uintptr_t)(thread * j->workspace_bytes)});
+}
+
+static pn_totals totals_of_task(const job *j, int64_t task) {
+    return pn_carve_totals(&(uintptr_t){j->chunk_totals + (uintptr_t)(task * j->totals_bytes)},
+                           j->plan->tile);
+}
+
+PN_INLINE pn_unit unit_at(const pn_fold_plan *p, int64_t index) {
+    int64_t first = index % p->tiles * p->tile;
+    pn_place at = pn_locate((pn_place){0}, &p->kept, index / p->tiles);
+    return (pn_unit){pn_advance(at, &p->lanes, first), pn_min(p->tile, p->lanes.size - first)};
+}
+
+static void merge(const pn_fold_plan *p, pn_totals into, pn_totals from, int64_t lanes) {
+    pn_merge_totals(into, from, lanes, p->args.kind, p->summed, p->counted);
+}
+
+// With enough units, each thread folds whole ones and consumes them while they are in its cache.
+static void run_units(void *context, int64_t begin, int64_t end, int thread) {
+    const job *j = context;
+    const pn_fold_plan *p = j->plan;
+    workspace w;
+    find_workspace(&w, j, thread);
+    bool folds = p->args.kind != PN_FOLD_NOTHING;
+    pn_totals folded = folds ? pn_folded_totals(&w.folder, w.unit) : w.unit;
+    for (int64_t index = begin; index < end; index++) {
+        pn_unit unit = unit_at(p, index);
+        if (folds) pn_fold_chunk(&w.folder, &unit, 0, &w.unit);
+        for (int64_t chunk = 1; folds && chunk < p->chunks; chunk++) {
+            pn_fold_chunk(&w.folder, &unit, chunk, &w.chunk);
+            merge(p, w.unit, w.chunk, unit.lanes);
+        }
+        j->consumer->take(j->consumer->context, &unit, &folded, 0, p->chunks, w.scratch);
+    }
+}
+
+// Otherwise a task is one chunk of one unit, first to fold and then to consume.
+static void fold_chunks(void *context, int64_t begin, int64_t end, int thread) {
+    const job *j = context;
+    const pn_fold_plan *p = j->plan;
+    workspace w;
+    find_workspace(&w, j, thread);
+    for (int64_t task = begin; task < end; task++) {
+        pn_unit unit = unit_at(p, task / p->chunks);
+        pn_totals totals = totals_of_task(j, task);
+        pn_fold_chunk(&w.folder, &unit, task % p->chunks, &totals);
+    }
+}
+
+static void consume_chunks(void *context, int64_t begin, int64_t end, int thread) {
+    const job *j = context;
+    int64_t chunks = j->plan->chunks;
+    workspace w;
+    find_workspace(&w, j, thread);
+    for (int64_t first = begin / chunks * chunks; first < end; first += chunks) {
+        pn_unit unit = unit_at(j->plan, first / chunks);
+        pn_totals totals = totals_of_task(j, first);
+        j->consumer->take(j->consumer->context, &unit, &totals, pn_max(begin - first, 0),
+                          pn_min(end - first, chunks), w.scratch);
+    }
+}
+
+static void run_split(job *j, int threads, int64_t work) {
+    const pn_fold_plan *p = j->plan;
+    int64_t tasks = p->units * p->chunks;
+    if (p->args.kind != PN_FOLD_NOTHING) {
+        pn_parallel_balanced(tasks, threads, work / (1 + j->consumer->cost), fold_chunks, j);
+        for (int64_t task = 0; task < tasks; task++)
+            if (task % p->chunks)
+                merge(p, totals_of_task(j, task - task % p->chunks), totals_of_task(j, task),
+                      unit_at(p, task / p->chunks).lanes);
+    }
+    pn_parallel_balanced(tasks, j->consumer->cost ? threads : 1, work, consume_chunks, j);
+}
+
+pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
+    // A result costs about as much as reading this many bytes.
+    int64_t results = pn_turns(&p->kept) * p->lanes.size,
+            per_result = p->args.kind == PN_FOLD_NOTHING            ? 8
+                         : pn_is_extreme(p->args.kind) && p->across ? 2
+                                                                    : 32;
+    int64_t bytes = pn_turns(p->args.nest) * pn_size(p->args.dtype);
+    bool is_heavy = p->args.kind >= PN_FOLD_SQUARES || p->counted || p->summed >= PN_U32 ||
+                    p->summed <= PN_BF16;
+    int64_t work = bytes * (1 + is_heavy + consumer->cost + 3 * p->stage_x) + results * per_result;
+    int threads = pn_threads_for(p->units * p->chunks, work);
+    bool split = p->chunks > 1 && p->units % threads && p->units < 8 * threads;
+
+    job j = {.plan = p, .consumer = consumer};
+    uintptr_t measured = 0;
+    carve_workspace(&(workspace){0}, &j, &measured);
+    j.workspace_bytes = pn_carved_bytes(measured);
+    measured = 0;
+    if (split) pn_carve_totals(&measured, p->tile);
+    j.totals_bytes = split ? pn_carved_bytes(measured) : 0;
+    void *memory =
+        malloc((size_t)(threads * j.workspace_bytes + p->units * p->chunks * j.totals_bytes));
+    if (!memory) return PN_NO_MEMORY;
+    j.workspaces = (uintptr_t)memory;
+    j.chunk_totals = j.workspaces + (uintptr_t)(threads * j.workspace_bytes);
+
+    if (split)
+        run_split(&j, threads, work);
+    else
+        pn_parallel_balanced(p->units, threads, work, run_units, &j);
+    free(memory);
+    return PN_OK;
+}

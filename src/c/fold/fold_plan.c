@@ -1,0 +1,215 @@
+// Chooses how a nest meets the kernels.
+#include "fold/fold.h"
+
+enum {
+    MIN_WIDTH = 16,   // a kernel row shorter than this wastes more than a strided copy costs
+    MAX_WIDTH = 2048, // across rows; the totals of a unit then fit the L2 cache
+    MAX_EXTREMES_BYTES = 8192, // the same for minima and maxima, whose totals are small
+    MAX_RUN = 256,
+    MAX_ROWS = 256, // along rows
+    REVISITED_TILE_BYTES = 128 << 10,
+    MAX_TASKS = 64,
+    MIN_CHUNK_BYTES = 128 << 10,
+    MAX_SPLIT_LANES = 32 << 10, // the totals of all chunks stay under 2 MB
+};
+
+static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
+    return outer->x == turns * inner->x && outer->mask == turns * inner->mask;
+}
+
+static pn_dim innermost(const pn_nest *nest) {
+    return nest->rank ? nest->dims[nest->rank - 1] : pn_single_turn;
+}
+
+static int64_t longest_size(const pn_nest *nest) {
+    return nest->rank ? nest->dims[pn_longest(nest)].size : 1;
+}
+
+// Reduced loops that differ only in y or the weights are one loop here.
+static void sort_loops(pn_fold_plan *p) {
+    p->kept.rank = p->reduced.rank = 0;
+    for (int d = 0; d < p->args.nest->rank; d++) {
+        pn_dim dim = p->args.nest->dims[d], outer = innermost(&p->reduced);
+        if (dim.result == 0 && p->reduced.rank && runs_on(&outer, &dim, dim.size))
+            dim.size *= pn_remove(&p->reduced, p->reduced.rank - 1).size;
+        pn_append(dim.result ? &p->kept : &p->reduced, dim);
+    }
+}
+
+// The groups of a small sample are too few for a unit, so samples join them. Only the weights
+// keep such loops apart, and a unit of whole samples starts at the first weight.
+static void join_small_samples(pn_fold_plan *p) {
+    if (p->kept.rank != 2) return;
+    pn_dim outer = p->kept.dims[0], *inner = &p->kept.dims[1];
+    int64_t sample_bytes = inner->size * pn_turns(&p->reduced) * pn_size(p->summed);
+    if (!p->args.revisited || inner->size > MAX_ROWS / 4 || sample_bytes > PN_STAGE_BYTES / 2 ||
+        outer.param || !runs_on(&outer, inner, inner->size) || outer.y != inner->size * inner->y ||
+        outer.result != inner->size * inner->result)
+        return;
+    p->inner_lanes = inner->size;
+    inner->size *= outer.size, inner->param = 0;
+    pn_remove(&p->kept, 0);
+}
+
+static void take_loops(pn_fold_plan *p, bool across, int lanes, int steps) {
+    p->across = across;
+
+    p->lanes = pn_remove(&p->kept, lanes);
+    p->steps = pn_remove(&p->reduced, steps);
+    p->element = across ? p->lanes : p->steps;
+}
+
+// The innermost loop is reduced but short, and another reduced loop is long: channels-last
+// groups, small feature maps, narrow crops. Its elements become lanes, added up after each block.
+static bool take_runs(pn_fold_plan *p) {
+    if (p->reduced.rank < 2) return false;
+    pn_dim run = innermost(&p->reduced), lanes = innermost(&p->kept);
+    pn_dim steps = p->reduced.dims[p->reduced.rank - 2];
+    bool side_by_side = p->kept.rank && runs_on(&lanes, &run, run.size);
+    if (run.size > MAX_RUN || steps.size < 8 || (!side_by_side && run.size > 4 * steps.size) ||
+        p->inner_lanes)
+        return false;
+    p->reduced.rank--;
+    take_loops(p, true, side_by_side ? p->kept.rank - 1 : -1, p->reduced.rank - 1);
+    p->run = run.size, p->element = run;
+    return true;
+}
+
+static void choose_loops(pn_fold_plan *p) {
+    pn_dim kept = innermost(&p->kept), reduced = innermost(&p->reduced);
+    int last_kept = p->kept.rank - 1, last_reduced = p->reduced.rank - 1;
+    if (p->args.kind == PN_FOLD_NOTHING) {
+        take_loops(p, true, last_kept, last_reduced);
+    } else if (innermost(p->args.nest).result) {
+        bool interleaved = runs_on(&reduced, &kept, kept.size) && kept.size * reduced.size >= 96;
+        int steps =
+            interleaved || reduced.size >= MIN_WIDTH ? last_reduced : pn_longest(&p->reduced);
+        if (kept.size >= MIN_WIDTH / 2 || interleaved) take_loops(p, true, last_kept, steps);
+    } else if (!take_runs(p) && reduced.size >= MIN_WIDTH) {
+        take_loops(p, false, last_kept, last_reduced);
+    }
+    if (p->steps.size) return;
+    // The innermost loop is short, so a long one is copied into rows.
+    if (longest_size(&p->reduced) >= pn_min(4 * MIN_WIDTH, longest_size(&p->kept)))
+        take_loops(p, false, last_kept, pn_longest(&p->reduced));
+    else
+        take_loops(p, true, kept.size >= 4 * MIN_WIDTH ? last_kept : pn_longest(&p->kept),
+                   last_reduced);
+}
+
+// As few equal pieces as keep each within `most`, rounded up to `granule` if there are several.
+static int64_t even_piece(int64_t total, int64_t most, int64_t granule) {
+    if (total <= most) return total;
+    return pn_min(most, pn_round_up(pn_ceil_div(total, pn_ceil_div(total, most)), granule));
+}
+
+// Narrow rows that follow each other, such as RGB pixels, are folded as one wider row: a whole
+// row of a narrow crop, or else as many as fill whole vectors.
+static void choose_copies(pn_fold_plan *p, int64_t most) {
+    int64_t width = p->tile * p->run, size = pn_size(p->summed);
+    if (p->tile < p->lanes.size || !runs_on(&p->steps, &p->element, width)) return;
+    if (innermost(&p->reduced).size >= MIN_WIDTH && width * p->steps.size <= most &&
+        p->steps.size <= MAX_RUN) {
+        p->copies = p->steps.size;
+        p->steps = pn_remove(&p->reduced, p->reduced.rank - 1);
+        return;
+    }
+    int64_t strip = pn_is_small_int(p->summed) && !pn_is_extreme(p->args.kind) ? 32 : 64;
+    while (p->copies * width * size % strip && 2 * p->copies * width <= 512 &&
+           8 * p->copies <= p->steps.size)
+        p->copies *= 2;
+    // Rows of a page or more are so many streams to the prefetcher, which repays the wider sums.
+    bool from_memory =
+        p->steps.size * width * size >= 2 * PN_CACHE_BYTES && !p->stage_x && !p->stage_mask;
+    while (from_memory && p->copies * width * size < PN_PAGE_BYTES) p->copies *= 2;
+    p->steps_per_row = p->copies;
+}
+
+static int64_t whole_samples(const pn_fold_plan *p, int64_t lanes) {
+    return p->inner_lanes ? pn_max(lanes / p->inner_lanes, 1) * p->inner_lanes : lanes;
+}
+
+static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
+    int size = pn_size(p->summed);
+    bool staged = p->stage_x || p->stage_mask, extreme = pn_is_extreme(p->args.kind);
+    int64_t stage_room = PN_STAGE_BYTES / size;
+    if (p->across) {
+        // With few steps the totals are most of the traffic, and should stay in the L1 cache.
+        int64_t most = staged                        ? pn_min(256, stage_room / 16)
+                       : extreme && !p->counted      ? pn_max(MAX_WIDTH, MAX_EXTREMES_BYTES / size)
+                       : all_steps >= 32             ? MAX_WIDTH
+                       : p->args.kind <= PN_FOLD_SUM ? 1024
+                                                     : 256;
+        p->tile = whole_samples(
+            p, even_piece(p->lanes.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
+        choose_copies(p, most);
+        int64_t rows = extreme && !p->counted               ? 1 << 20
+                       : pn_is_float(p->summed) && !extreme ? PN_MAX_FLOAT_ROWS
+                                                            : PN_MAX_INTEGER_ROWS;
+        if (staged) rows = pn_min(rows, stage_room / pn_round_up(p->copies * p->tile * p->run, 8));
+        p->block = rows * p->steps_per_row;
+        return;
+    }
+    int64_t most = size <= 2 && !pn_is_float(p->summed)  ? PN_MAX_INTEGER_WIDTH
+                   : size <= 4 && pn_is_float(p->summed) ? PN_MAX_F32_WIDTH
+                                                         : PN_MAX_F64_WIDTH;
+    if (extreme && !p->counted) most = p->steps.size;
+    int64_t row = p->steps.size * size;
+    int64_t rows =
+        (p->args.revisited ? REVISITED_TILE_BYTES / all_steps / size : MIN_CHUNK_BYTES / row);
+    // Interleaved results share cache lines, so they are copied out together.
+    bool interleaved = p->lanes.x && llabs(p->lanes.x) < llabs(p->steps.x);
+    if (staged) rows = interleaved ? 8 : pn_min(rows, stage_room / pn_round_up(p->steps.size, 8));
+    p->tile = whole_samples(p, even_piece(p->lanes.size, pn_max(1, pn_min(rows, MAX_ROWS)), 1));
+    p->block = pn_min(p->steps.size, staged ? stage_room / p->tile / 8 * 8 : most);
+}
+
+// Rows whose distance is a multiple of 1 KB share a few sets of the L1 cache, so few can be read
+// side by side. Rows that lie close are read in groups that fit it.
+static void choose_group(pn_fold_plan *p) {
+    int64_t pitch = llabs(p->steps_per_row * p->steps.x);
+    p->group = !p->stage_x && pitch % 1024 == 0 ? 8 : pitch >= 512 ? 16 : 32;
+}
+
+static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
+    if (p->units >= MAX_TASKS) return 1;
+    int64_t chunks = pn_ceil_div(MAX_TASKS, p->units);
+    int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);
+    if (p->args.kind == PN_FOLD_NOTHING) unit_bytes *= 4; // chunks cost nothing, and y may be wider
+    // Clearing and merging a lane costs about as much as folding this many elements into it.
+    int64_t least_steps = p->args.kind == PN_FOLD_NOTHING ? 1 : 480;
+    chunks = pn_min(chunks, pn_min(unit_bytes / MIN_CHUNK_BYTES, all_steps * p->run / least_steps));
+    chunks = pn_min(chunks, pn_min(pn_turns(&p->reduced) * p->steps.size,
+                                   MAX_SPLIT_LANES / (p->units * p->tile)));
+    if (p->across && p->args.kind != PN_FOLD_NOTHING) {
+        chunks = pn_min(chunks, all_steps / p->copies / 64);
+        // Each costs microseconds here, so their number and their size grow together.
+        while (chunks * chunks * (MIN_CHUNK_BYTES / 4) > unit_bytes) chunks--;
+    }
+    // A power of two divides evenly among the usual numbers of cores.
+    return chunks < 2 ? 1 : (int64_t)1 << (63 - __builtin_clzll((uint64_t)chunks));
+}
+
+void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
+    p->args = *args;
+    p->summed = args->in_f64 && pn_is_float(args->dtype) ? PN_F64 : args->dtype;
+    p->counted = args->mask || args->skipna;
+    p->steps.size = p->inner_lanes = 0, p->copies = p->run = p->steps_per_row = 1;
+    sort_loops(p);
+    join_small_samples(p);
+    choose_loops(p);
+
+    bool is_row =
+        (p->across ? p->lanes.size * p->run : p->steps.size) > 1 && args->kind != PN_FOLD_NOTHING;
+    p->stage_x = p->summed != args->dtype || (is_row && p->element.x != pn_size(args->dtype));
+    p->stage_mask = args->mask && is_row && p->element.mask != 1;
+
+    int64_t all_steps = pn_turns(&p->reduced) * p->steps.size;
+    size_blocks(p, all_steps);
+    choose_group(p);
+    p->tiles = pn_ceil_div(p->lanes.size, p->tile);
+    p->units = pn_turns(&p->kept) * p->tiles;
+    p->chunks = choose_chunks(p, all_steps);
+    p->is_one_block = !p->reduced.rank && p->chunks == 1 && p->steps.size <= p->block &&
+                      (p->steps.size < p->steps_per_row || p->steps.size % p->steps_per_row == 0);
+}

@@ -1,0 +1,224 @@
+// Minima and maxima. The common dtypes have instructions of their own. The rest, and masked
+// data, are found as the least signed *key*: flipping bits turns a maximum into a minimum and
+// unsigned order into signed, and half floats are ordered as integers.
+#include "fold/kernels/fold.h"
+#include "simd/simd.h"
+
+// Constants that choose a specialisation. Values are compared as `dtype`, after flipping if
+// `keyed`.
+typedef struct {
+    pn_dtype dtype;
+    bool greatest, keyed, guarded;
+} variant;
+
+typedef struct {
+    vint flip, nan_is_dropped;
+    vint neutral; // the key that never wins; for keyed floats, infinity
+} order;
+
+PN_INLINE int lanes_of(variant k) { return VECTOR_BYTES / pn_size(k.dtype); }
+
+// Between sign and magnitude, and two's complement: its own inverse.
+PN_INLINE vint reorder_half(vint v) {
+    return vi_xor(v, vi_and(vi_greater(vi_zero(), v, 16), vi_set(0x7fff, 16)));
+}
+
+PN_INLINE vint either_is_nan(vint a, vint b, variant k) {
+    return k.dtype == PN_F32 ? vf32_unordered(vf32_from_bits(a), vf32_from_bits(b))
+                             : vf64_unordered(vf64_from_bits(a), vf64_from_bits(b));
+}
+
+PN_INLINE vint is_nan(vint v, order o, variant k) {
+    return k.dtype == PN_F16 ? vi_greater(vi_and(v, vi_set(0x7fff, 16)), o.neutral, 16)
+                             : either_is_nan(v, v, k);
+}
+
+// A half-precision NaN becomes the least key of all.
+PN_INLINE vint to_key(vint v, order o, variant k) {
+    vint key = k.keyed ? vi_xor(v, o.flip) : v;
+    return k.dtype == PN_F16 ? reorder_half(vi_or(key, is_nan(v, o, k))) : key;
+}
+
+PN_INLINE vint from_key(vint key, order o, variant k) {
+    if (k.dtype == PN_F16) key = reorder_half(key);
+    return k.keyed ? vi_xor(key, o.flip) : key;
+}
+
+// For floats, an unkeyed comparison is IEEE 754's only if PN_MIN_IS_MINIMUM.
+PN_INLINE vint winner(vint a, vint b, variant k) {
+#define OF(V)                                                                                      \
+    V##_bits(k.keyed      ? V##_minimum(V##_from_bits(a), V##_from_bits(b))                        \
+             : k.greatest ? V##_max(V##_from_bits(a), V##_from_bits(b))                            \
+                          : V##_min(V##_from_bits(a), V##_from_bits(b)))
+    if (k.dtype == PN_F32) return OF(vf32);
+    if (k.dtype == PN_F64) return OF(vf64);
+#undef OF
+    return vi_extreme(a, b, 8 * pn_size(k.dtype), k.keyed || pn_is_signed_int(k.dtype), k.greatest);
+}
+
+// The keys of elements [at, at + count) of a row; neutral where not selected.
+PN_INLINE vint load(const pn_tile *t, int64_t row, int64_t at, int count, order o, variant k) {
+    int size = pn_size(k.dtype);
+    vint v = vi_load_some(t->x + row * t->x_stride + at * size, count, lanes_of(k), size);
+    vint key = to_key(v, o, k);
+    if (count != lanes_of(k)) key = vi_select(vi_first_bytes(count * size), key, o.neutral);
+    if (!k.guarded) return key;
+    vint dropped = pn_is_float(k.dtype) ? vi_and(is_nan(v, o, k), o.nan_is_dropped) : vi_zero();
+    if (t->mask)
+        dropped = vi_or(dropped,
+                        vi_load_unselected(t->mask + row * t->mask_stride + at, count, 8 * size));
+    return vi_select(dropped, o.neutral, key);
+}
+
+// ---- Along rows ----
+
+PN_INLINE bool may_lose_nan(variant k) {
+    return !k.keyed && pn_is_float(k.dtype) && !PN_MIN_IS_MINIMUM;
+}
+
+PN_INLINE vint winner_of_two(const pn_tile *t, int64_t row, int64_t i, int64_t j, vint *nan,
+                             order o, variant k) {
+    vint a = load(t, row, i, lanes_of(k), o, k), b = load(t, row, j, lanes_of(k), o, k);
+    if (may_lose_nan(k)) *nan = vi_or(*nan, either_is_nan(a, b, k));
+    return winner(a, b, k);
+}
+
+// Vectors may overlap, as seeing an element twice changes nothing. Returns false if the row needs
+// the keyed comparison, for its NaN or for the sign of its zero.
+PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, variant k) {
+    int size = pn_size(k.dtype), lanes = lanes_of(k);
+    int64_t i = lanes, last = t->width - lanes;
+    vint nan = vi_zero(), a;
+    if (last < 0) {
+        if (may_lose_nan(k)) return false;
+        a = load(t, row, 0, (int)t->width & (lanes - 1), o, k);
+    } else {
+        vint b = a = winner_of_two(t, row, 0, last, &nan, o, k);
+        if (last > 16 * lanes) i -= (uintptr_t)(t->x + row * t->x_stride) % VECTOR_BYTES / size;
+        int64_t stream = pn_stream_bytes((t->width - i) * size) / size;
+        for (int64_t end = i + stream; i < end; i += 2 * lanes) {
+            v_read_streams_ahead(t->x + row * t->x_stride + i * size, stream * size);
+#pragma GCC unroll 2
+            for (int64_t at = i, s = 0; s < 2; s++, at += 2 * stream) {
+                a = winner(a, winner_of_two(t, row, at, at + lanes, &nan, o, k), k);
+                b = winner(b, winner_of_two(t, row, at + stream, at + stream + lanes, &nan, o, k),
+                           k);
+            }
+        }
+        i += 3 * stream;
+        for (; i + 3 * lanes <= last; i += 4 * lanes) {
+            v_read_ahead(t->x + row * t->x_stride + i * size, 4 * VECTOR_BYTES);
+            a = winner(a, winner_of_two(t, row, i, i + lanes, &nan, o, k), k);
+            b = winner(b, winner_of_two(t, row, i + 2 * lanes, i + 3 * lanes, &nan, o, k), k);
+        }
+        for (; i < last; i += 2 * lanes)
+            a = winner(a, winner_of_two(t, row, i, pn_min(i + lanes, last), &nan, o, k), k);
+        a = winner(a, b, k);
+    }
+#pragma GCC unroll 5
+    for (int bytes = 16; bytes >= size; bytes /= 2) a = winner(a, vi_slide_down(a, bytes), k);
+    uint64_t word = vi_first_word(from_key(a, o, k));
+    memcpy(out, &word, size);
+    return !may_lose_nan(k) || (word << (65 - 8 * size) && !vi_any(nan));
+}
+
+// ---- Across rows ----
+
+// Folds a strip of `count` lanes, and of a further whole vector if `pair`, down some rows.
+PN_INLINE void fold_strip(const pn_tile *t, int64_t row, int64_t end, int64_t at, int count,
+                          bool pair, bool resume, char *extremes, order o, variant k) {
+    int size = pn_size(k.dtype), lanes = lanes_of(k);
+    char *out = extremes + at * size;
+    vint a = resume ? to_key(vi_load(out), o, k) : o.neutral;
+    vint b = resume && pair ? to_key(vi_load(out + VECTOR_BYTES), o, k) : o.neutral;
+    for (; pair && !k.guarded && row + 4 <= end; row += 4) {
+#pragma GCC unroll 2
+        for (int r = 0; r < 4; r += 2) {
+            a = winner(
+                a,
+                winner(load(t, row + r, at, lanes, o, k), load(t, row + r + 1, at, lanes, o, k), k),
+                k);
+            b = winner(b,
+                       winner(load(t, row + r, at + lanes, lanes, o, k),
+                              load(t, row + r + 1, at + lanes, lanes, o, k), k),
+                       k);
+        }
+    }
+    for (; row < end; row++) {
+        a = winner(a, load(t, row, at, count, o, k), k);
+        if (pair) b = winner(b, load(t, row, at + lanes, lanes, o, k), k);
+    }
+    vi_store(out, from_key(a, o, k));
+    if (pair) vi_store(out + VECTOR_BYTES, from_key(b, o, k));
+}
+
+// Returns how many rows it has folded.
+PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, char *out, variant k) {
+    const pn_tile t = *tile; // a copy, which stores to the results cannot alias
+    int lanes = lanes_of(k), bits = 8 * pn_size(k.dtype);
+    uint64_t top = 1ull << (bits - 1);
+    uint64_t flip = !k.keyed ? 0
+                    : pn_is_float(k.dtype)
+                        ? (greatest ? top : 0)
+                        : (pn_is_signed_int(t.dtype) ? 0 : top) ^ (greatest ? ~0ull : 0);
+    order o = {vi_set(flip, bits), t.skipna ? vi_ones() : vi_zero(),
+               vi_set(pn_neutral_extreme(k.keyed ? t.dtype : k.dtype, greatest) ^ flip, bits)};
+    int64_t r = 0;
+    if (!t.across) {
+        while (r < t.rows && fold_row(&t, r, out + r * (bits / 8), o, k)) r++;
+        return r;
+    }
+    for (; r < t.rows && !may_lose_nan(k); r += t.group, resume = true) {
+        int64_t end = pn_min(r + t.group, t.rows), at = 0;
+        for (; at + 2 * lanes <= t.width; at += 2 * lanes)
+            fold_strip(&t, r, end, at, lanes, true, resume, out, o, k);
+        for (; at < t.width; at += lanes)
+            fold_strip(&t, r, end, at, (int)pn_min(lanes, t.width - at), false, resume, out, o, k);
+    }
+    return pn_min(r, t.rows);
+}
+
+#define FOLD(dtype, greatest_, keyed, guarded)                                                     \
+    fold_tile(t, greatest, resume, out, (variant){dtype, greatest_, keyed, guarded})
+
+static int64_t fold_unkeyed(const pn_tile *t, bool greatest, bool resume, char *out) {
+#define CASE(dtype)                                                                                \
+    case dtype: return greatest ? FOLD(dtype, true, false, false) : FOLD(dtype, false, false, false)
+    switch (t->dtype) {
+        CASE(PN_U8);
+        CASE(PN_U16);
+        CASE(PN_I16);
+        CASE(PN_I32);
+        CASE(PN_F32);
+        CASE(PN_F64);
+    default: return 0;
+    }
+#undef CASE
+}
+
+static int64_t fold_keyed(const pn_tile *t, bool greatest, bool resume, char *out) {
+    bool guarded = t->mask || t->skipna;
+#define EITHER(dtype) (guarded ? FOLD(dtype, false, true, true) : FOLD(dtype, false, true, false))
+    switch (t->dtype) {
+    case PN_F16:
+    case PN_BF16: return EITHER(PN_F16);
+    case PN_F32: return EITHER(PN_F32);
+    case PN_F64: return EITHER(PN_F64);
+    case PN_U8:
+    case PN_I8: return EITHER(PN_I8);
+    case PN_U16:
+    case PN_I16: return FOLD(PN_I16, false, true, true);
+    case PN_U32:
+    case PN_I32: return FOLD(PN_I32, false, true, true);
+    default: return EITHER(PN_I64);
+    }
+#undef EITHER
+}
+
+void PN_DEFINE_KERNEL(pn_find_extremes)(const pn_tile *t, bool greatest, bool resume, char *out) {
+    int64_t done = t->mask || t->skipna ? 0 : fold_unkeyed(t, greatest, resume, out);
+    if (done == t->rows) return;
+    pn_tile rest = *t;
+    rest.x += done * t->x_stride, rest.rows -= done;
+    fold_keyed(&rest, greatest, resume, out + done * pn_size(t->dtype));
+}

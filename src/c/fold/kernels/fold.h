@@ -1,0 +1,82 @@
+// Kernels that fold a tile: either each row to one value, or down the columns to one row.
+#pragma once
+
+#include "core/dtype.h"
+#include "platform/dispatch.h"
+
+// Rows of contiguous elements. Its lanes are the columns if `across`, and otherwise the rows.
+typedef struct {
+    const char *x;
+    const uint8_t *mask; // contiguous along a row too; may be NULL
+    int64_t rows, width;
+    int64_t x_stride, mask_stride; // bytes from row to row
+    pn_dtype dtype;
+    bool across, skipna;
+    int group; // across rows, how many are read side by side: a power of two
+} pn_tile;
+
+// A long row is read as four streams side by side, which memory serves a quarter faster than one.
+// This gives the bytes of each, or 0: an odd number of cache lines, so that they share no set.
+PN_INLINE int64_t pn_stream_bytes(int64_t row_bytes) {
+    return row_bytes < 16000 ? 0 : ((row_bytes / 256 - 1) | 1) * 64;
+}
+
+// Kernels read and write whole vectors, so per-lane arrays have room for this many more lanes.
+enum { PN_LANE_PADDING = 64 };
+
+// Per lane, the sums of d = (x - pivot) * scale and of its square.
+typedef struct {
+    double *sum;
+    double *squares; // NULL if not wanted
+    double *count;   // of selected elements. NULL promises no mask, no skipna and a scale of 1
+    // In the kernel's precision. minus_pivot is -pivot * scale, and is read only with squares;
+    // scale is read only with count.
+    const void *minus_pivot, *scale;
+    // Without squares, 64-bit integers give their upper bits' sum in `sum`, and the rest here.
+    double *lower_sum;
+    void *scratch;   // across rows, PN_SCRATCH_PER_LANE bytes a lane
+    bool is_pivoted; // false promises that every pivot is 0
+} pn_sums;
+
+enum { PN_SCRATCH_PER_LANE = 24 };
+
+// Past these, integer sums could wrap and float sums could pass their error bounds.
+enum {
+    PN_MAX_INTEGER_WIDTH = 65536,
+    PN_MAX_F32_WIDTH = 32768,
+    PN_MAX_F64_WIDTH = 8192,
+    PN_MAX_INTEGER_ROWS = 240, // across
+    PN_MAX_FLOAT_ROWS = 960,
+};
+
+// For all but 8- and 16-bit integers.
+PN_INLINE pn_dtype pn_sum_precision(pn_dtype dtype) { return dtype <= PN_F32 ? PN_F32 : PN_F64; }
+
+typedef void pn_sum_kernel(const pn_tile *tile, const pn_sums *sums);
+PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_along_f32);
+PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_along_f64);
+PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_across_f32);
+PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_across_f64);
+
+// The sums across one group of rows of floats, divided by `divisor`, in the tile's dtype: the bits
+// that pn_sum_across leads to, without the way through float64. False if one is not finite.
+typedef bool pn_few_rows_kernel(const pn_tile *tile, int divisor, char *results);
+PN_DECLARE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f32);
+PN_DECLARE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f64);
+
+// Fills minus_pivot and scale, repeating each result's values `run` times.
+typedef void pn_frames_kernel(void *minus_pivots, void *scales, const double *pivot,
+                              const double *scale, int64_t lanes, int64_t run);
+PN_DECLARE_KERNEL(pn_frames_kernel, pn_write_frames_f32);
+PN_DECLARE_KERNEL(pn_frames_kernel, pn_write_frames_f64);
+
+// Exact, for 8- and 16-bit integers, with a pivot of 0 and a scale of 1.
+PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_integers);
+#ifdef __aarch64__
+extern pn_sum_kernel pn_sum_integers_dot;
+#endif
+
+// One value of the tile's dtype per lane; pn_neutral_extreme where nothing is selected.
+// `resume`, for tiles folded across, counts the values already there.
+typedef void pn_extreme_kernel(const pn_tile *tile, bool greatest, bool resume, char *extremes);
+PN_DECLARE_KERNEL(pn_extreme_kernel, pn_find_extremes);

@@ -1,0 +1,51 @@
+#include "fold/kernels/copy.h"
+#include "simd/real.h"
+
+PN_INLINE void convert(char *restrict to, pn_dtype to_dtype, const char *restrict from,
+                       pn_dtype from_dtype, int64_t count) {
+    int to_step = LANES * pn_size(to_dtype), from_step = LANES * pn_size(from_dtype);
+    for (; count >= 4 * LANES; count -= 4 * LANES, to += 4 * to_step, from += 4 * from_step) {
+        vreal a = v_load(from, from_dtype, LANES), b = v_load(from + from_step, from_dtype, LANES);
+        vreal c = v_load(from + 2 * from_step, from_dtype, LANES),
+              d = v_load(from + 3 * from_step, from_dtype, LANES);
+        v_store(to, a, to_dtype, LANES), v_store(to + to_step, b, to_dtype, LANES);
+        v_store(to + 2 * to_step, c, to_dtype, LANES),
+            v_store(to + 3 * to_step, d, to_dtype, LANES);
+    }
+    for (; count > 0; count -= LANES, to += to_step, from += from_step) {
+        int some = (int)pn_min(count, LANES);
+        v_store(to, v_load(from, from_dtype, some), to_dtype, some);
+    }
+}
+
+void PN_DEFINE_REAL_KERNEL(pn_load_reals)(void *to, const char *from, pn_dtype dtype,
+                                          int64_t count) {
+    switch (dtype) {
+    case PN_F16: convert(to, PN_REAL, from, PN_F16, count); break;
+    case PN_BF16: convert(to, PN_REAL, from, PN_BF16, count); break;
+    case PN_U8: convert(to, PN_REAL, from, PN_U8, count); break;
+    case PN_I8: convert(to, PN_REAL, from, PN_I8, count); break;
+    case PN_U16: convert(to, PN_REAL, from, PN_U16, count); break;
+    case PN_I16: convert(to, PN_REAL, from, PN_I16, count); break;
+#if PN_REAL_BITS == 64
+    case PN_F32: convert(to, PN_REAL, from, PN_F32, count); break;
+    case PN_U32: convert(to, PN_REAL, from, PN_U32, count); break;
+    case PN_I32: convert(to, PN_REAL, from, PN_I32, count); break;
+    case PN_U64: convert(to, PN_REAL, from, PN_U64, count); break;
+    case PN_I64: convert(to, PN_REAL, from, PN_I64, count); break;
+#endif
+    default: memcpy(to, from, count * sizeof(real));
+    }
+}
+
+void PN_DEFINE_REAL_KERNEL(pn_store_reals)(char *to, const void *from, pn_dtype dtype,
+                                           int64_t count) {
+    if (dtype == PN_REAL)
+        memcpy(to, from, count * sizeof(real));
+    else if (dtype == PN_F16)
+        convert(to, PN_F16, from, PN_REAL, count);
+    else if (dtype == PN_BF16)
+        convert(to, PN_BF16, from, PN_REAL, count);
+    else
+        convert(to, PN_F32, from, PN_REAL, count);
+}

@@ -1,0 +1,100 @@
+// Sums of floats and of wide integers along rows.
+#include "fold/kernels/real/sum_terms.h"
+
+// Each stream's step: a cache line where it is prefetched. That would spill x86's 16 registers.
+enum { TURN = PN_FOLLOWS_STREAMS ? LANES : 2 * LANES };
+
+PN_INLINE vf64 as_doubles(vreal v) {
+#if PN_REAL_BITS == 32
+    return v_add(vf64_from_f32(v, 0), vf64_from_f32(v, 1));
+#else
+    return v;
+#endif
+}
+
+PN_INLINE void sum_row(source row, int64_t width, const pn_sums *out, int64_t lane, variant k) {
+    frame f = {v_set(k.pivoted ? ((const real *)out->minus_pivot)[lane] : 0),
+               v_set(k.guarded ? ((const real *)out->scale)[lane] : 1)};
+    vf64 first = vf64_set(0), second = vf64_set(0);
+    vint counts = vi_zero();
+    int64_t size = pn_size(k.dtype), stream = pn_stream_bytes(width * size) / size, i = 0;
+    while (i < stream) {
+        sums a = no_sums(), b = a, c = a, d = a;
+        for (int64_t end = pn_min(stream, i + STEPS_PER_FLUSH * LANES); i < end; i += TURN) {
+            v_read_streams_ahead(row.x + i * size, stream * size);
+#pragma GCC unroll 2
+            for (int64_t at = i; at < i + TURN; at += LANES) {
+                a = add_vector(a, &counts, row, at, LANES, f, k);
+                b = add_vector(b, &counts, row, at + stream, LANES, f, k);
+                c = add_vector(c, &counts, row, at + 2 * stream, LANES, f, k);
+                d = add_vector(d, &counts, row, at + 3 * stream, LANES, f, k);
+                v_hold_loads();
+            }
+        }
+        a = add_sums(add_sums(a, b), add_sums(c, d));
+        first = v_add(first, as_doubles(a.first));
+        if (has_second(k)) second = v_add(second, as_doubles(a.second));
+    }
+    i *= 4;
+    do {
+        sums a = no_sums(), b = a, c = a, d = a;
+        int64_t end = pn_min(width, i + STEPS_PER_FLUSH * 4 * LANES);
+        for (; i + 4 * LANES <= end; i += 4 * LANES) {
+            v_read_ahead(row.x + i * size, 4 * LANES * pn_size(k.dtype));
+            a = add_vector(a, &counts, row, i, LANES, f, k);
+            b = add_vector(b, &counts, row, i + LANES, LANES, f, k);
+            c = add_vector(c, &counts, row, i + 2 * LANES, LANES, f, k);
+            d = add_vector(d, &counts, row, i + 3 * LANES, LANES, f, k);
+        }
+        a = add_sums(add_sums(a, b), add_sums(c, d));
+        if (i < end) {
+            sums rest = no_sums();
+            for (; i + LANES <= end; i += LANES)
+                rest = add_vector(rest, &counts, row, i, LANES, f, k);
+            if (i < end)
+                rest = add_vector(rest, &counts, row, i, (int)(end - i) & (LANES - 1), f, k);
+            a = add_sums(a, rest), i = end;
+        }
+        first = v_add(first, as_doubles(a.first));
+        if (has_second(k)) second = v_add(second, as_doubles(a.second));
+    } while (i < width);
+
+    out->sum[lane] = vf64_sum_lanes(first);
+    if (has_second(k)) (k.squares ? out->squares : out->lower_sum)[lane] = vf64_sum_lanes(second);
+    if (k.guarded) out->count[lane] = (double)(int64_t)vi_sum_lanes(counts, PN_REAL_BITS);
+}
+
+// The same for 64-bit integers alone. Their sum wraps, but less the sum of their upper halves it is
+// that of the lower. Flipping the top bit makes signed ones unsigned, 2^63 greater.
+PN_INLINE void sum_wide_integers(const char *x, int64_t width, const pn_sums *out, int64_t lane,
+                                 bool is_signed) {
+    vint flip = vi_set((uint64_t)is_signed << 63, 64), all = vi_zero(), upper = all;
+    int64_t i = 0;
+    for (; i + 2 * LANES <= width; i += 2 * LANES, x += 2 * VECTOR_BYTES) {
+        v_read_ahead(x, 2 * VECTOR_BYTES);
+        vint a = vi_xor(vi_load(x), flip), b = vi_xor(vi_load(x + VECTOR_BYTES), flip);
+        all = vi_add(all, vi_add(a, b, 64), 64);
+        upper = vi_add(upper, vi_add(vi_shift_right(a, 32, 64), vi_shift_right(b, 32, 64), 64), 64);
+    }
+    for (; i < width; i += LANES, x += VECTOR_BYTES) {
+        vint a = vi_xor(vi_load_some(x, (int)pn_min(LANES, width - i), LANES, 8), flip);
+        all = vi_add(all, a, 64), upper = vi_add(upper, vi_shift_right(a, 32, 64), 64);
+    }
+    uint64_t uppers = vi_sum_lanes(upper, 64);
+    out->sum[lane] = (double)((int64_t)uppers - (is_signed ? i << 31 : 0)) * 0x1p32;
+    out->lower_sum[lane] = (double)(int64_t)(vi_sum_lanes(all, 64) - (uppers << 32));
+}
+
+PN_INLINE void sum_tile(pn_tile t, pn_sums out, variant k) {
+    for (int64_t r = 0; r < t.rows; r++) {
+        source row = rows_later(first_row(&t), &t, r, k);
+        if (is_split(k) && !k.squares && !k.guarded)
+            sum_wide_integers(row.x, t.width, &out, r, k.dtype == PN_I64);
+        else
+            sum_row(row, t.width, &out, r, k);
+    }
+}
+
+void PN_DEFINE_REAL_KERNEL(pn_sum_along)(const pn_tile *tile, const pn_sums *out) {
+    sum_any_tile(tile, out);
+}

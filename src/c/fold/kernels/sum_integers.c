@@ -1,0 +1,227 @@
+// Exact sums of 8- and 16-bit integers and of their squares. Each loop knows one signedness; the
+// other is reached by flipping the top bit, which moves every value by `bias`.
+#include "fold/kernels/fold.h"
+#include "simd/simd.h"
+
+// Constants that choose a specialisation.
+typedef struct {
+    int bits;
+    bool squares, masked;
+} variant;
+
+// Loads elements [at, at + count) of a row; those not selected are 0 and marked in `dropped`.
+PN_INLINE vint load(const char *x, const uint8_t *mask, int64_t at, int count, vint flip,
+                    vint *dropped, variant k) {
+    int size = k.bits / 8, lanes = VECTOR_BYTES / size;
+    vint v = vi_xor(vi_load_some(x + at * size, count, lanes, size), flip);
+    if (k.masked) return vi_and_not(v, *dropped = vi_load_unselected(mask + at, count, k.bits));
+    return count == lanes ? v : vi_and(v, vi_first_bytes(count * size));
+}
+
+// From the sums of x - bias to those of x. Every term is an integer below 2^53.
+PN_INLINE void remove_bias(const pn_sums *out, int64_t lanes, int64_t all, double bias, variant k) {
+    for (int64_t i = 0; i < lanes; i++) {
+        double shift = bias * (k.masked ? out->count[i] : (double)all);
+        if (k.squares) out->squares[i] += bias * (2 * out->sum[i] + shift);
+        out->sum[i] += shift;
+    }
+}
+
+// ---- Along rows: bytes are unsigned, 16-bit values signed ----
+
+typedef struct {
+    vint sum, squares, kept;
+} totals;
+
+PN_INLINE totals add_to_totals(totals s, const char *x, const uint8_t *mask, int64_t at, int count,
+                               vint flip, variant k) {
+    vint dropped = vi_zero(), v = load(x, mask, at, count, flip, &dropped, k);
+    vint kept = vi_and_not(vi_set(1, k.bits), dropped);
+    if (k.bits == 8) {
+        s.sum = vi_total_u8(s.sum, v);
+        if (k.squares) s.squares = vi_total_squares_u8(s.squares, v);
+        if (k.masked) s.kept = vi_total_u8(s.kept, kept);
+    } else {
+        s.sum = vi_total_i16(s.sum, v);
+        if (k.squares) s.squares = vi_total_squares_i16(s.squares, v);
+        if (k.masked) s.kept = vi_total_i16(s.kept, kept);
+    }
+    return s;
+}
+
+PN_INLINE void sum_rows(const pn_tile *t, const pn_sums *out, vint flip, variant k) {
+    int lanes = 256 / k.bits, wide = 4 * k.bits;
+    for (int64_t r = 0; r < t->rows; r++) {
+        const char *x = t->x + r * t->x_stride;
+        const uint8_t *mask = k.masked ? t->mask + r * t->mask_stride : NULL;
+        totals a = {vi_zero(), vi_zero(), vi_zero()}, b = a;
+        int64_t i = 0, width = t->width, size = k.bits / 8,
+                stream = pn_stream_bytes(width * size) / size;
+        for (; i < stream; i += lanes) {
+            v_read_streams_ahead(x + i * size, stream * size);
+            a = add_to_totals(a, x, mask, i, lanes, flip, k);
+            b = add_to_totals(b, x, mask, i + stream, lanes, flip, k);
+            a = add_to_totals(a, x, mask, i + 2 * stream, lanes, flip, k);
+            b = add_to_totals(b, x, mask, i + 3 * stream, lanes, flip, k);
+        }
+        i *= 4;
+#pragma GCC unroll 2
+        for (; i + 2 * lanes <= width; i += 2 * lanes) {
+            v_read_ahead(x + i * size, 2 * VECTOR_BYTES);
+            a = add_to_totals(a, x, mask, i, lanes, flip, k);
+            b = add_to_totals(b, x, mask, i + lanes, lanes, flip, k);
+        }
+        if (i + lanes <= width) a = add_to_totals(a, x, mask, i, lanes, flip, k), i += lanes;
+        if (i < width) b = add_to_totals(b, x, mask, i, (int)(width - i) & (lanes - 1), flip, k);
+        out->sum[r] = (int32_t)vi_sum_lanes(vi_add(a.sum, b.sum, 32), 32);
+        if (k.squares)
+            out->squares[r] =
+                (double)(int64_t)vi_sum_lanes(vi_add(a.squares, b.squares, wide), wide);
+        if (k.masked) out->count[r] = (int32_t)vi_sum_lanes(vi_add(a.kept, b.kept, 32), 32);
+    }
+}
+
+// ---- Across rows: everything is unsigned ----
+
+// Lanes of twice the width, in vi_widen's order.
+typedef struct {
+    vint part0, part1;
+} widened;
+
+// The sums of one vector's lanes. It fits PN_SCRATCH_PER_LANE.
+typedef struct {
+    widened sum, squares0, squares1;
+    vint dropped; // minus their number
+} strip;
+
+PN_INLINE widened add_widened_parts(widened sum, vint v, int bits) {
+    return (widened){vi_add_widened(sum.part0, v, 0, bits), vi_add_widened(sum.part1, v, 1, bits)};
+}
+
+// Interleaving two rows of bytes lets one instruction widen and add both.
+PN_INLINE strip add_two_rows(strip s, vint a, vint b, variant k) {
+    vint zipped0 = vi_zip_u8(a, b, 0), zipped1 = vi_zip_u8(a, b, 1);
+    s.sum = (widened){vi_add_pairs_u8(s.sum.part0, zipped0), vi_add_pairs_u8(s.sum.part1, zipped1)};
+    if (!k.squares) return s;
+    s.squares0 = (widened){vi_add_squared_pairs_u8(s.squares0.part0, zipped0, 0),
+                           vi_add_squared_pairs_u8(s.squares0.part1, zipped0, 1)};
+    s.squares1 = (widened){vi_add_squared_pairs_u8(s.squares1.part0, zipped1, 0),
+                           vi_add_squared_pairs_u8(s.squares1.part1, zipped1, 1)};
+    return s;
+}
+
+PN_INLINE strip add_row(strip s, vint v, variant k) {
+    s.sum = add_widened_parts(s.sum, v, k.bits);
+    if (!k.squares) return s;
+    s.squares0 = add_widened_parts(s.squares0, vi_widened_square(v, 0, k.bits), 2 * k.bits);
+    s.squares1 = add_widened_parts(s.squares1, vi_widened_square(v, 1, k.bits), 2 * k.bits);
+    return s;
+}
+
+PN_INLINE vint load_row(const pn_tile *t, int64_t row, int64_t at, int count, vint flip, strip *s,
+                        variant k) {
+    vint dropped,
+        v = load(t->x + row * t->x_stride, k.masked ? t->mask + row * t->mask_stride : NULL, at,
+                 count, flip, &dropped, k);
+    if (k.masked) s->dropped = vi_add(s->dropped, dropped, k.bits);
+    return v;
+}
+
+PN_INLINE void sum_strip(const pn_tile *t, int64_t row, int64_t rows, int64_t at, int count,
+                         strip *kept, vint flip, variant k) {
+    widened zero = {vi_zero(), vi_zero()};
+    strip s = {row ? kept->sum : zero, k.squares && row ? kept->squares0 : zero,
+               k.squares && row ? kept->squares1 : zero,
+               k.masked && row ? kept->dropped : vi_zero()};
+#pragma GCC unroll 2
+    for (; rows >= 2; rows -= 2, row += 2) {
+        vint a = load_row(t, row, at, count, flip, &s, k),
+             b = load_row(t, row + 1, at, count, flip, &s, k);
+        s = k.bits == 8 ? add_two_rows(s, a, b, k) : add_row(add_row(s, a, k), b, k);
+    }
+    if (rows) {
+        vint last = load_row(t, row, at, count, flip, &s, k);
+        s = add_row(s, last, k);
+    }
+    kept->sum = s.sum;
+    if (k.squares) kept->squares0 = s.squares0, kept->squares1 = s.squares1;
+    if (k.masked) kept->dropped = s.dropped;
+}
+
+// Stores unsigned lanes, which are below 2^31 unless they have 64 bits, as doubles.
+PN_INLINE void store_lanes(double *to, vint v, int bits) {
+    char lanes[VECTOR_BYTES];
+    vi_store(lanes, v);
+    for (int i = 0; i < 256 / bits; i += 4) {
+        vint four = vi_load_low(lanes + i * bits / 8, bits / 2);
+        vf64_store(to + i,
+                   bits == 64 ? vf64_from_u52(four, 0)
+                              : vf64_from_i32(vi_extend(four, bits, 32, false)),
+                   PN_F64, 4);
+    }
+}
+
+PN_INLINE void store_strip(const pn_sums *out, int64_t at, const strip *s, int64_t rows,
+                           variant k) {
+    int quarter = 64 / k.bits;
+    for (int half = 0; half < 2; half++) {
+        int64_t to = at + 2 * quarter * half;
+        store_lanes(out->sum + to, vi_join(s->sum.part0, s->sum.part1, half), 2 * k.bits);
+        if (!k.squares) continue;
+        store_lanes(out->squares + to, vi_join(s->squares0.part0, s->squares0.part1, half),
+                    4 * k.bits);
+        store_lanes(out->squares + to + quarter,
+                    vi_join(s->squares1.part0, s->squares1.part1, half), 4 * k.bits);
+    }
+    if (k.masked)
+        store_lanes(out->count + at, vi_add(s->dropped, vi_set(rows, k.bits), k.bits), k.bits);
+}
+
+PN_INLINE void sum_across(const pn_tile *t, const pn_sums *out, strip *strips, vint flip,
+                          variant k) {
+    int lanes = 256 / k.bits;
+    for (int64_t r = 0; r < t->rows; r += t->group) {
+        int64_t rows = pn_min(t->group, t->rows - r), at = 0;
+        strip *s = strips;
+        for (; at + lanes <= t->width; at += lanes) sum_strip(t, r, rows, at, lanes, s++, flip, k);
+        if (at < t->width)
+            sum_strip(t, r, rows, at, (int)(t->width - at) & (lanes - 1), s, flip, k);
+    }
+    for (int64_t at = 0; at < t->width; at += lanes) store_strip(out, at, strips++, t->rows, k);
+}
+
+PN_INLINE void sum_tile(const pn_tile *tile, const pn_sums *sums, variant k) {
+    const pn_tile t = *tile; // copies, which stores to the results cannot alias
+    const pn_sums out = *sums;
+    bool loop_is_signed = !t.across && k.bits == 16;
+    int top_bit = 1 << (k.bits - 1);
+    int bias = top_bit * (loop_is_signed - pn_is_signed_int(t.dtype));
+    vint flip = vi_set(bias ? top_bit : 0, k.bits);
+    if (t.across && (bias || k.masked))
+        sum_across(&t, &out, out.scratch, flip, k);
+    else if (t.across)
+        sum_across(&t, &out, out.scratch, vi_zero(), k);
+    else if (bias)
+        sum_rows(&t, &out, flip, k);
+    else
+        sum_rows(&t, &out, vi_zero(), k);
+    if (bias) remove_bias(&out, t.across ? t.width : t.rows, t.across ? t.rows : t.width, bias, k);
+}
+
+PN_INLINE void sum_width(const pn_tile *t, const pn_sums *out, int bits) {
+    if (out->squares && t->mask)
+        sum_tile(t, out, (variant){bits, true, true});
+    else if (out->squares)
+        sum_tile(t, out, (variant){bits, true, false});
+    else if (t->mask)
+        sum_tile(t, out, (variant){bits, false, true});
+    else
+        sum_tile(t, out, (variant){bits, false, false});
+}
+
+void PN_DEFINE_KERNEL(pn_sum_integers)(const pn_tile *tile, const pn_sums *out) {
+    if (pn_size(tile->dtype) == 1)
+        sum_width(tile, out, 8);
+    else
+        sum_width(tile, out, 16);
+}

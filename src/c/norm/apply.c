@@ -1,0 +1,236 @@
+#include "norm/apply.h"
+
+#include <string.h>
+
+#include "fold/kernels/copy.h"
+
+enum { STAGE_LENGTH = 2048 };
+
+typedef struct {
+    const pn_apply_plan *plan;
+    pn_dim loops[PN_MAX_RANK];
+    pn_coefficients stats, pattern;
+    void *pattern_scale;
+    pn_place pattern_at;
+    int64_t pattern_turns; // of `along`; 0 before the first pattern
+    char *raw, *reals;
+    bool from_bytes, converts; // x is in another dtype than y, which the kernel takes, or does not
+} applier;
+
+static int64_t pattern_length(const pn_apply_plan *p) {
+    return p->patterned ? p->piece * p->inner_turns : 0;
+}
+
+static void carve(applier *a, const pn_apply_plan *p, uintptr_t *cursor) {
+    int64_t bytes = pattern_length(p) * pn_size(p->args->real) + 32;
+    a->pattern.minus_pivot = pn_carve(cursor, bytes);
+    a->pattern.factor = pn_carve(cursor, bytes);
+    a->pattern.offset = pn_carve(cursor, bytes);
+    a->pattern_scale = pn_carve(cursor, bytes);
+    bool is_direct = p->is_dense && p->args->x_dtype == p->args->y_dtype;
+    a->raw = pn_carve(cursor, is_direct ? 0 : STAGE_LENGTH * 8);
+    a->reals = pn_carve(cursor, is_direct ? 0 : STAGE_LENGTH * 8);
+}
+
+int64_t pn_apply_scratch_bytes(const pn_apply_plan *plan) {
+    applier a;
+    uintptr_t measured = 0;
+    carve(&a, plan, &measured);
+    return pn_carved_bytes(measured);
+}
+
+PN_INLINE void *skip(const void *array, int64_t entries, pn_dtype real) {
+    return array ? (char *)array + entries * pn_size(real) : NULL;
+}
+
+PN_INLINE pn_coefficients skip_all(pn_coefficients c, int64_t entries, pn_dtype real) {
+    return (pn_coefficients){skip(c.minus_pivot, entries, real), skip(c.factor, entries, real),
+                             skip(c.offset, entries, real), skip(c.scale, entries, real),
+                             c.is_centred};
+}
+
+// ---- Calling the kernel ----
+
+// Up to STAGE_LENGTH elements whose x or y is strided, or in a dtype that the kernel does not pair.
+static void run_staged(const applier *a, pn_affine_tile t) {
+    const pn_norm_args *args = a->plan->args;
+    pn_dim step = a->plan->element;
+    int x_size = pn_size(args->x_dtype), y_size = pn_size(args->y_dtype);
+    int64_t count = t.rows * t.width, y_stride = t.y_stride;
+    bool converts = a->converts, stores = converts && args->y_dtype != args->real;
+    char *staged_y = a->from_bytes ? a->reals : a->raw; // never where a narrower x is
+    char *y = t.y;
+    if (step.x != x_size || (converts && t.rows > 1 && t.x_stride != t.width * x_size)) {
+        for (int64_t r = 0; r < t.rows; r++)
+            PN_KERNEL(pn_copy)(a->raw + r * t.width * x_size, x_size, t.x + r * t.x_stride, step.x,
+                               x_size, t.width);
+        t.x = a->raw, t.x_stride = t.width * x_size;
+    }
+    if (converts) {
+        PN_REAL_KERNEL(pn_load_reals, args->real)(a->reals, t.x, args->x_dtype, count);
+        t.x = a->reals, t.dtype = args->real, t.x_stride = t.width * pn_size(args->real);
+    }
+    if (stores || step.y != y_size)
+        t.y = stores ? a->reals : staged_y, t.y_stride = t.width * pn_size(t.dtype);
+    t.stream &= t.y == y, t.prefetch = 0;
+    PN_REAL_KERNEL(pn_affine, args->real)(&t);
+    if (stores) PN_REAL_KERNEL(pn_store_reals, args->real)(a->raw, a->reals, args->y_dtype, count);
+    for (int64_t r = 0; r < t.rows && t.y != y; r++)
+        PN_KERNEL(pn_copy)(y + r * y_stride, step.y, staged_y + r * t.width * y_size, y_size,
+                           y_size, t.width);
+}
+
+static void run_tile(const applier *a, const pn_affine_tile *t) {
+    const pn_apply_plan *p = a->plan;
+    pn_dtype real = p->args->real;
+    if (p->is_dense && !a->converts) {
+        PN_REAL_KERNEL(pn_affine, real)(t);
+        return;
+    }
+    // Rows that interleave in x or y take turns, a piece at a time, while it is in cache.
+    bool interleaved =
+        llabs(t->x_stride) < llabs(p->element.x) || llabs(t->y_stride) < llabs(p->element.y);
+    int64_t height = pn_max(STAGE_LENGTH / t->width, 1), bands = pn_ceil_div(t->rows, height);
+    int64_t pieces = pn_ceil_div(t->width, STAGE_LENGTH);
+    for (int64_t turn = 0; turn < bands * pieces; turn++) {
+        int64_t r = (interleaved ? turn % bands : turn / pieces) * height;
+        int64_t at = (interleaved ? turn / bands : turn % pieces) * STAGE_LENGTH;
+        int64_t param = t->params_by_lane ? at : r * t->params_step;
+        pn_affine_tile part = *t;
+        part.rows = pn_min(height, t->rows - r), part.width = pn_min(STAGE_LENGTH, t->width - at);
+        part.x += r * t->x_stride + at * p->element.x,
+            part.y += r * t->y_stride + at * p->element.y;
+        part.stats = skip_all(t->stats, t->stats_by_lane ? at : r * t->stats_step, real);
+        part.weight = skip(t->weight, param, real), part.bias = skip(t->bias, param, real);
+        run_staged(a, part);
+    }
+}
+
+// ---- Patterns ----
+
+// Writes the entries of `dim` and of the inner loops from `depth` on; returns where they end.
+static int64_t write_pattern(applier *a, int64_t to, pn_place at, pn_dim dim, int depth) {
+    const pn_apply_plan *p = a->plan;
+    pn_dtype real = p->args->real;
+    int deeper = p->inner.rank - depth;
+    if (deeper > 1) {
+        for (int64_t i = 0; i < dim.size; i++)
+            to = write_pattern(a, to, pn_advance(at, &dim, i), p->inner.dims[depth], depth + 1);
+        return to;
+    }
+    pn_pattern pattern = {
+        skip_all(a->pattern, to, real),
+        skip_all(a->stats, at.result, real),
+        p->params_in_pattern ? skip(p->args->weight, at.param, real) : NULL,
+        p->params_in_pattern ? skip(p->args->bias, at.param, real) : NULL,
+        deeper ? dim : pn_single_turn,
+        deeper ? p->inner.dims[depth] : dim,
+    };
+    PN_REAL_KERNEL(pn_write_pattern, real)(&pattern);
+    return to + pattern.outer.size * pattern.inner.size;
+}
+
+static void write_repeating_pattern(applier *a, pn_place at, int64_t times) {
+    int64_t bytes =
+        write_pattern(a, 0, at, a->plan->inner.dims[0], 1) * pn_size(a->plan->args->real);
+    pn_repeat(a->pattern.minus_pivot, bytes, times);
+    pn_repeat(a->pattern.factor, bytes, times);
+    pn_repeat(a->pattern.offset, bytes, times);
+    if (a->pattern.scale) pn_repeat(a->pattern.scale, bytes, times);
+}
+
+PN_INLINE pn_coefficients pattern_for(applier *a, pn_place at, pn_dim along) {
+    const pn_apply_plan *p = a->plan;
+    if (!p->inner.rank && along.result == 1 && !p->params_in_pattern)
+        return skip_all(a->stats, at.result, p->args->real);
+    bool is_known = along.size <= a->pattern_turns && at.result == a->pattern_at.result &&
+                    (!p->params_in_pattern || at.param == a->pattern_at.param);
+    if (!is_known) {
+        if (pn_is_uniform(&along))
+            write_repeating_pattern(a, at, along.size);
+        else
+            write_pattern(a, 0, at, along, 0);
+        a->pattern_at = at, a->pattern_turns = along.size;
+    }
+    return a->pattern;
+}
+
+// ---- Walking ----
+
+// Inlined, as structs that are copied for a call just after they were filled stall the processor.
+PN_INLINE void apply_rows(applier *a, pn_place at, pn_dim rows, pn_dim along) {
+    const pn_apply_plan *p = a->plan;
+    const pn_norm_args *args = p->args;
+    bool has_params = !(p->patterned && p->params_in_pattern);
+    run_tile(a, &(pn_affine_tile){
+                    .x = (const char *)args->x + at.x,
+                    .y = (char *)args->y + at.y,
+                    .rows = rows.size,
+                    .width = along.size * p->inner_turns,
+                    .x_stride = rows.x,
+                    .y_stride = rows.y,
+                    .dtype = args->y_dtype,
+                    .from_bytes = a->from_bytes,
+                    .activation = args->activation,
+                    .stats = p->patterned ? pattern_for(a, at, along)
+                                          : skip_all(a->stats, at.result, args->real),
+                    .weight = has_params ? skip(args->weight, at.param, args->real) : NULL,
+                    .bias = has_params ? skip(args->bias, at.param, args->real) : NULL,
+                    .stats_by_lane = p->patterned,
+                    .params_by_lane = has_params && along.param,
+                    .stats_step = rows.result,
+                    .params_step = rows.param,
+                    .prefetch = p->prefetch,
+                    .stream = p->stream,
+                });
+}
+
+PN_INLINE void apply_plane(applier *a, pn_place at, pn_dim rows, pn_dim along) {
+    const pn_apply_plan *p = a->plan;
+    int64_t piece = p->patterned ? p->piece : along.size, done = 0, size = along.size;
+    if (p->patterned && pn_is_uniform(&along) && size >= piece) {
+        // The pieces are alike, so they are the rows of one call.
+        along.size = piece, done = size / piece * piece;
+        apply_rows(a, at,
+                   (pn_dim){.size = size / piece, .x = piece * along.x, .y = piece * along.y},
+                   along);
+    }
+    for (; done < size; done += piece) {
+        along.size = pn_min(piece, size - done);
+        apply_rows(a, pn_advance(at, &along, done), rows, along);
+    }
+}
+
+static void walk(applier *a, const pn_dim *loops, int rank, const pn_place *from) {
+    for (int64_t i = 0; i < (rank > 2 ? loops->size : 1); i++) {
+        pn_place at = pn_advance(*from, loops, i);
+        if (rank > 3)
+            walk(a, loops + 1, rank - 1, &(pn_place){at.x, at.y, at.mask, at.result, at.param});
+        else
+            apply_plane(a, at, loops[rank - 2], loops[rank - 1]);
+    }
+}
+
+void pn_apply(const pn_apply_plan *p, const pn_unit *unit, const pn_coefficients *stats,
+              int64_t begin, int64_t end, int64_t shares, void *scratch) {
+    applier a;
+    carve(&a, p, &(uintptr_t){(uintptr_t)scratch});
+    a.plan = p, a.stats = *stats, a.pattern_turns = 0;
+    a.pattern.scale = stats->scale ? a.pattern_scale : NULL;
+    a.pattern.is_centred = stats->is_centred;
+    a.from_bytes = p->takes_bytes && !stats->scale;
+    a.converts = p->args->x_dtype != p->args->y_dtype && !a.from_bytes;
+    memcpy(a.loops, p->outer.dims, (size_t)p->outer.rank * sizeof(pn_dim));
+    if (p->lanes_loop >= 0)
+        a.loops[p->lanes_loop].size = unit->lanes / a.loops[p->lanes_loop].result;
+    pn_place at = unit->at;
+    at.result = 0;
+    if (end - begin < shares) {
+        pn_dim *cut = &a.loops[p->cut_loop];
+        int64_t first = pn_share_start(cut->size, begin, shares);
+        cut->size = pn_share_start(cut->size, end, shares) - first;
+        at = pn_advance(at, cut, first);
+        if (!cut->size) return;
+    }
+    walk(&a, a.loops, p->outer.rank, &at);
+}

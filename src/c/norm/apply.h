@@ -1,0 +1,34 @@
+// The second pass of a norm, over one unit.
+#pragma once
+
+#include "fold/fold.h"
+#include "norm/kernels/affine.h"
+
+enum { PN_MAX_PATTERN = 2048 };
+
+// A kernel row is a stretch of the loop `along`, each turn of which covers the `inner` loops.
+// If the coefficients vary within a row in any way but one weight per element, they are written
+// out as a *pattern*, once for as many rows as share it.
+typedef struct {
+    const pn_norm_args *args;
+    pn_nest outer; // every loop of a unit, with `rows` and `along` as the last two
+    pn_nest inner;
+    int lanes_loop, cut_loop; // in `outer`, or -1: the kept loop, and the one that threads share
+    int64_t inner_turns;
+    pn_dim element; // the strides within a kernel row
+    bool patterned, params_in_pattern;
+    int64_t piece;    // turns of `along` in one pattern
+    bool is_dense;    // x and y both are, along a kernel row
+    bool takes_bytes; // the kernel can convert x itself, unless a unit has scales
+    int64_t prefetch;
+    bool stream;
+} pn_apply_plan;
+
+PN_INLINE bool pn_is_uniform(const pn_dim *dim) { return !dim->result && !dim->param; }
+
+void pn_plan_apply(pn_apply_plan *plan, const pn_norm_args *args, const pn_fold_plan *fold);
+int64_t pn_apply_scratch_bytes(const pn_apply_plan *plan);
+
+// Writes shares [begin, end) of a unit's `shares`. `stats` has one entry per lane.
+void pn_apply(const pn_apply_plan *plan, const pn_unit *unit, const pn_coefficients *stats,
+              int64_t begin, int64_t end, int64_t shares, void *scratch);

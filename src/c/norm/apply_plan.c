@@ -1,0 +1,144 @@
+#include "norm/apply.h"
+#include "platform/dispatch.h"
+
+enum {
+    STREAMED_ROW_BYTES = 32 << 10,
+    MIN_ROW = 16,         // shorter rows are joined, if they follow each other
+    MIN_STRIDED_ROW = 8,  // and otherwise a longer loop takes their place
+    MIN_REUSED_ROW = 256, // where a pattern is needed anyway, or serves many rows, rows this short
+                          // are joined too
+};
+
+static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
+    return outer->x == turns * inner->x && outer->y == turns * inner->y;
+}
+
+// Of the kept loop that units cut up.
+static int64_t lanes_per_turn(const pn_fold_plan *fold) { return pn_max(fold->inner_lanes, 1); }
+
+// A unit's loops by falling |y|. `result` becomes the step through the unit's coefficients.
+static void collect_loops(pn_nest *loops, const pn_norm_args *args, const pn_fold_plan *fold) {
+    loops->rank = 0;
+    for (int d = 0; d < args->nest->rank; d++) {
+        pn_dim dim = args->nest->dims[d];
+        if (dim.result && !fold->inner_lanes &&
+            (dim.result != fold->lanes.result || fold->tile == 1))
+            continue;
+        if (dim.result) dim.result /= fold->lanes.result;
+        if (dim.result == lanes_per_turn(fold)) dim.size = fold->tile / dim.result;
+        if (!args->weight && !args->bias) dim.param = 0;
+        int at = loops->rank++;
+        for (; at > 0 && llabs(loops->dims[at - 1].y) < llabs(dim.y); at--)
+            loops->dims[at] = loops->dims[at - 1];
+        loops->dims[at] = dim;
+    }
+    for (int d = loops->rank - 1; d > 0; d--) {
+        pn_dim *outer = &loops->dims[d - 1], *inner = &loops->dims[d];
+        if (outer->result || inner->result || !runs_on(outer, inner, inner->size) ||
+            outer->param != inner->size * inner->param)
+            continue;
+        inner->size *= outer->size;
+        pn_remove(loops, d - 1);
+    }
+}
+
+// Moves short inner loops into the pattern, and returns the loop outside them.
+static pn_dim join_rows(pn_apply_plan *p, const pn_fold_plan *fold) {
+    pn_nest *loops = &p->outer;
+    pn_dim along = p->element = pn_remove(loops, loops->rank - 1);
+    while (loops->rank) {
+        pn_dim next = loops->dims[loops->rank - 1];
+        int64_t width = p->inner_turns * along.size;
+        bool joins_more = p->inner.rank || pn_is_uniform(&next) ||
+                          (loops->rank > 1 && pn_is_uniform(&loops->dims[loops->rank - 2]));
+        bool is_cut = along.result == lanes_per_turn(fold) && fold->tiles > 1;
+        if (is_cut || !runs_on(&next, &p->element, width) ||
+            width >= (joins_more ? MIN_REUSED_ROW : MIN_ROW / 2))
+            break;
+        for (int d = p->inner.rank++; d > 0; d--) p->inner.dims[d] = p->inner.dims[d - 1];
+        p->inner.dims[0] = along, p->inner_turns = width;
+        along = pn_remove(loops, loops->rank - 1);
+    }
+    int longest = pn_longest(loops);
+    if (p->inner_turns * along.size >= MIN_STRIDED_ROW || longest < 0 ||
+        loops->dims[longest].size < MIN_ROW)
+        return along;
+    pn_dim strided = p->element = pn_remove(loops, longest);
+    pn_append(loops, along);
+    for (int d = 0; d < p->inner.rank; d++) pn_append(loops, p->inner.dims[d]);
+    p->inner.rank = 0, p->inner_turns = 1;
+    return strided;
+}
+
+static void choose_pattern(pn_apply_plan *p, pn_dim along) {
+    p->patterned = p->inner.rank || along.result || along.param > 1;
+    p->params_in_pattern = along.param;
+    for (int d = 0; d < p->inner.rank; d++) p->params_in_pattern |= p->inner.dims[d].param != 0;
+    p->piece = pn_min(along.size, PN_MAX_PATTERN / p->inner_turns);
+    if (!p->patterned || !pn_is_uniform(&along)) return;
+    // Repeat the inner loops until they fill whole cache lines, and enough of them.
+    int64_t piece = 1;
+    while (2 * piece <= p->piece &&
+           (piece * p->inner_turns % 16 || piece * p->inner_turns < MIN_REUSED_ROW))
+        piece *= 2;
+    p->piece = piece;
+}
+
+// One kernel call covers the next loop out too, unless the pattern changes along it.
+static pn_dim take_rows(pn_apply_plan *p, const pn_fold_plan *fold, pn_dim along) {
+    if (!p->outer.rank) return pn_single_turn;
+    pn_dim next = p->outer.dims[p->outer.rank - 1];
+    bool changes =
+        p->patterned ? pn_is_uniform(&along) || next.result || (next.param && p->params_in_pattern)
+                     : next.param && along.param;
+    // Small samples are in cache together, so one group of each can be the rows instead.
+    if (changes && !p->patterned && fold->inner_lanes && p->outer.rank == 2 &&
+        !p->outer.dims[0].param)
+        return pn_remove(&p->outer, 0);
+    return changes ? pn_single_turn : pn_remove(&p->outer, p->outer.rank - 1);
+}
+
+static void find_special_loops(pn_apply_plan *p, const pn_fold_plan *fold) {
+    p->lanes_loop = -1, p->cut_loop = pn_longest(&p->outer);
+    for (int d = p->outer.rank - 1; d >= 0; d--) {
+        if (p->outer.dims[d].result == lanes_per_turn(fold)) p->lanes_loop = d;
+        if (p->outer.dims[d].size >= 4 * fold->chunks) p->cut_loop = d;
+    }
+}
+
+// Streaming loses if y would have stayed in cache, or its pages have just been zeroed. A load also
+// waits for a streamed store whose address has the same low bits. Where y lies just past x within
+// a page, that runs SiLU's long chains one at a time. GELU is too slow to gain at all.
+static bool should_stream(const pn_norm_args *args, int64_t bytes) {
+    uintptr_t lead = ((uintptr_t)args->y - (uintptr_t)args->x) % PN_PAGE_BYTES;
+    if (args->activation == PN_GELU || (args->activation == PN_SILU && lead && lead < 256))
+        return false;
+    return args->y_is_reused && args->x != args->y && bytes >= PN_CACHE_BYTES;
+}
+
+void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_plan *fold) {
+    p->args = args, p->inner.rank = 0, p->inner_turns = 1;
+    collect_loops(&p->outer, args, fold);
+    pn_dim along = join_rows(p, fold);
+    choose_pattern(p, along);
+    pn_append(&p->outer, take_rows(p, fold, along));
+    pn_append(&p->outer, along);
+    find_special_loops(p, fold);
+
+    int size = pn_size(args->y_dtype);
+    p->takes_bytes = args->x_dtype == PN_U8 && args->y_dtype == PN_F32 && !args->weight &&
+                     !args->bias && args->activation == PN_IDENTITY;
+    p->is_dense = p->element.x == pn_size(args->x_dtype) && p->element.y == size;
+    int64_t bytes = pn_turns(args->nest) * size;
+    p->stream = should_stream(args, bytes);
+    // While a unit is written from cache, the next is fetched, so that reads and writes overlap.
+    int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->lanes.x
+                        : fold->kept.rank ? fold->kept.dims[fold->kept.rank - 1].x
+                                          : 0;
+    bool in_cache = bytes / fold->units <= 4 << 20 && fold->args.kind != PN_FOLD_NOTHING;
+    p->prefetch = bytes < PN_CACHE_BYTES ? 0 : in_cache ? next_unit : 2048;
+    // Long rows are folded as fast from memory, unless an activation leaves it idle meanwhile.
+    if (in_cache && !fold->across && fold->steps.size * size >= STREAMED_ROW_BYTES &&
+        args->activation < PN_SILU)
+        p->prefetch = 0;
+}

@@ -1,0 +1,48 @@
+// The second pass of a norm:
+//   y = activation(((x * scale + minus_pivot) * factor + offset) * weight + bias)
+// The pivot is the `real` nearest the mean, so subtracting it is exact where it would cancel, and
+// the offset carries the rest of the mean. A mean within one standard deviation of zero cannot
+// cancel much, so there the pivot is 0, and a tile of such lanes skips the subtraction.
+#pragma once
+
+#include "platform/dispatch.h"
+#include "pynorm.h"
+
+// Arrays in the kernel's precision.
+typedef struct {
+    void *minus_pivot, *factor, *offset;
+    void *scale;     // NULL if all are 1
+    bool is_centred; // every minus_pivot is -0
+} pn_coefficients;
+
+typedef struct {
+    const char *x;
+    char *y; // x itself, or disjoint from it
+    int64_t rows, width, x_stride, y_stride;
+    pn_dtype dtype;  // of x and y: a float no wider than the precision
+    bool from_bytes; // x is uint8 instead. Only for float32, with no scale, parameter or activation
+    pn_activation activation;
+    pn_coefficients stats;
+    const void *weight, *bias; // each may be NULL
+    // Each set has one entry per column if `by_lane`, and otherwise one per row, `step` apart.
+    bool stats_by_lane, params_by_lane;
+    int64_t stats_step, params_step;
+    int64_t prefetch; // how far from x the data lies that is wanted next, in bytes
+    bool stream;      // write y past the caches
+} pn_affine_tile;
+
+typedef void pn_affine_kernel(const pn_affine_tile *tile);
+PN_DECLARE_KERNEL(pn_affine_kernel, pn_affine_f32);
+PN_DECLARE_KERNEL(pn_affine_kernel, pn_affine_f64);
+
+// Writes one entry of `to` per turn of two loops, with the weight and bias folded in. It may
+// write 32 bytes past the last.
+typedef struct {
+    pn_coefficients to, from;
+    const void *weight, *bias; // each may be NULL
+    pn_dim outer, inner;
+} pn_pattern;
+
+typedef void pn_pattern_kernel(const pn_pattern *pattern);
+PN_DECLARE_KERNEL(pn_pattern_kernel, pn_write_pattern_f32);
+PN_DECLARE_KERNEL(pn_pattern_kernel, pn_write_pattern_f64);

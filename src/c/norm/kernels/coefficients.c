@@ -1,0 +1,58 @@
+#include "norm/kernels/coefficients.h"
+
+#include <stddef.h>
+
+#include "fold/kernels/lanes.h"
+
+PN_INLINE pn_coefficients fill_coefficients(pn_totals t, int64_t lanes, pn_scaling scaling,
+                                            double eps, pn_coefficients out, void *saved_mean,
+                                            void *saved_rstd, pn_dtype precision) {
+    int64_t any_scaled = 0, any_pivot = 0;
+    double largest = precision == PN_F32 ? FLT_MAX : DBL_MAX;
+    EACH_LANE(i) {
+        moments m = get(t, i);
+        double mean = scaling == PN_RMS ? 0 : mean_of(m), share = 1 / m.count;
+        double variance =
+            scaling == PN_RMS ? whole(m.squares, m.squares_lo) * share : spread(m) * share * share;
+        bool is_centred = (scaling != PN_MEAN_ONLY) & (mean * mean < variance) & (m.scale == 1);
+        double pivot = is_centred ? 0 : precision == PN_F32 ? (float)mean : mean;
+        double rest = scaling == PN_RMS ? 0 : sum_about(m, pivot) * share;
+        // A constant needs no scale, and eps might not survive one.
+        double scale = (variance == 0) | (scaling == PN_MEAN_ONLY) ? 1 : m.scale;
+        double factor = scaling == PN_MEAN_ONLY     ? 1
+                        : scaling == PN_EPS_OUTSIDE ? 1 / (sqrt(variance) + eps * scale)
+                                                    : 1 / sqrt(variance + eps * scale * scale);
+        pn_set_real(saved_mean, i, mean, precision);
+        pn_set_real(saved_rstd, i, factor * scale, precision);
+        // However small eps is, a constant's 0 * factor * weight must be 0.
+        factor = (variance == 0) & (eps > 0) & (factor > sqrt(largest)) ? 0 : factor;
+        rest = scale == m.scale ? rest : rest * inverse_of_power(m.scale);
+        pn_set_real(out.minus_pivot, i, -pivot * scale, precision);
+        pn_set_real(out.factor, i, factor, precision);
+        pn_set_real(out.offset, i, -rest * factor, precision);
+        pn_set_real(out.scale, i, scale, precision);
+        any_scaled |= scale != 1 ? -1 : 0;
+        any_pivot |= (double_bits){pivot}.bits;
+    }
+    out.scale = any_scaled ? out.scale : NULL, out.is_centred = !any_pivot;
+    return out;
+}
+
+PN_INLINE pn_coefficients coefficients_in(pn_totals t, int64_t lanes, pn_scaling scaling,
+                                          double eps, pn_coefficients out, void *mean, void *rstd,
+                                          pn_dtype precision) {
+#define FILL(constant) fill_coefficients(t, lanes, constant, eps, out, mean, rstd, precision)
+    return scaling == PN_EPS_INSIDE    ? FILL(PN_EPS_INSIDE)
+           : scaling == PN_EPS_OUTSIDE ? FILL(PN_EPS_OUTSIDE)
+           : scaling == PN_RMS         ? FILL(PN_RMS)
+                                       : FILL(PN_MEAN_ONLY);
+#undef FILL
+}
+
+void PN_DEFINE_KERNEL(pn_coefficients_of_totals)(pn_totals t, int64_t lanes,
+                                                 const pn_norm_args *args, pn_coefficients *out,
+                                                 void *mean, void *rstd) {
+    *out = args->real == PN_F32
+               ? coefficients_in(t, lanes, args->scaling, args->eps, *out, mean, rstd, PN_F32)
+               : coefficients_in(t, lanes, args->scaling, args->eps, *out, mean, rstd, PN_F64);
+}

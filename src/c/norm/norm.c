@@ -1,0 +1,109 @@
+// Every norm: fold a unit's moments, turn them into coefficients, and apply those.
+
+#include "fold/kernels/copy.h"
+#include "norm/apply.h"
+#include "norm/kernels/coefficients.h"
+#include "norm/kernels/given.h"
+
+typedef struct {
+    const pn_norm_args *args;
+    pn_fold_plan fold;
+    pn_apply_plan apply;
+} norm;
+
+typedef struct {
+    pn_coefficients stats;
+    void *mean, *rstd, *for_apply;
+} scratch;
+
+static scratch carve(const norm *n, uintptr_t *cursor) {
+    int64_t bytes = pn_round_up(n->fold.tile, 8) * pn_size(n->args->real);
+    void *arrays[6];
+    for (int i = 0; i < 6; i++) arrays[i] = pn_carve(cursor, bytes);
+    return (scratch){{arrays[0], arrays[1], arrays[2], arrays[3], false},
+                     arrays[4],
+                     arrays[5],
+                     pn_carve(cursor, 0)};
+}
+
+static void save(const norm *n, const pn_unit *unit, void *saved, const void *values) {
+    int size = pn_size(n->args->real);
+    PN_KERNEL(pn_copy)((char *)saved + unit->at.result * size, n->fold.lanes.result * size, values,
+                       size, size, unit->lanes);
+}
+
+// Nothing was folded, so the totals are free to hold the values as doubles.
+static void take_given(const pn_norm_args *args, const pn_unit *unit, const pn_totals *spare,
+                       pn_coefficients *out) {
+    const char *mean = (const char *)args->given_mean + unit->at.result * pn_size(args->mean_dtype);
+    const char *std = (const char *)args->given_std + unit->at.result * pn_size(args->std_dtype);
+    if (args->mean_dtype == args->real && args->std_dtype == args->real &&
+        PN_REAL_KERNEL(pn_coefficients_of_reals, args->real)(mean, std, unit->lanes, out))
+        return;
+    PN_KERNEL(pn_load_reals_f64)(spare->sum, mean, args->mean_dtype, unit->lanes);
+    PN_KERNEL(pn_load_reals_f64)(spare->squares, std, args->std_dtype, unit->lanes);
+    PN_KERNEL(pn_coefficients_given)(spare->sum, spare->squares, unit->lanes, args->real, out);
+}
+
+static void take_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
+                      int64_t end, void *memory) {
+    const norm *n = context;
+    const pn_norm_args *args = n->args;
+    scratch s = carve(n, &(uintptr_t){(uintptr_t)memory});
+
+    if (args->scaling == PN_GIVEN)
+        take_given(args, unit, totals, &s.stats);
+    else
+        PN_KERNEL(pn_coefficients_of_totals)(*totals, unit->lanes, args, &s.stats, s.mean, s.rstd);
+    if (args->saved_mean && begin == 0) {
+        save(n, unit, args->saved_mean, s.mean);
+        save(n, unit, args->saved_rstd, s.rstd);
+    }
+    pn_apply(&n->apply, unit, &s.stats, begin, end, n->fold.chunks, s.for_apply);
+}
+
+static pn_fold_args fold_args(const pn_norm_args *args) {
+    // With no division by the std, the mean's error counts in full, so it takes float64.
+    bool in_f64 = args->real == PN_F64 || args->scaling == PN_MEAN_ONLY;
+    double eps_on_variance = args->scaling == PN_EPS_OUTSIDE ? args->eps * args->eps : args->eps;
+    bool about_zero = args->scaling == PN_RMS || pn_is_small_int(args->x_dtype);
+    return (pn_fold_args){
+        .nest = args->nest,
+        .x = args->x,
+        .dtype = args->x_dtype,
+        .kind = args->scaling == PN_GIVEN ? PN_FOLD_NOTHING
+                : about_zero              ? PN_FOLD_SQUARES
+                                          : PN_FOLD_MOMENTS,
+        .in_f64 = in_f64,
+        // What underflows is below 2^-126 or 2^-1022, and so under 2^-26 or 2^-222 of eps.
+        .ignore_underflow =
+            args->scaling == PN_MEAN_ONLY || eps_on_variance >= (in_f64 ? 0x1p-800 : 0x1p-100),
+        .revisited = true,
+    };
+}
+
+pn_status pn_norm(const pn_norm_args *args) {
+    norm n;
+    n.args = args;
+    pn_fold_args fold = fold_args(args);
+    pn_plan_fold(&n.fold, &fold);
+    pn_plan_apply(&n.apply, args, &n.fold);
+    uintptr_t measured = 0;
+    carve(&n, &measured);
+    int cost = (args->activation >= PN_SILU ? 6 : 2) * pn_size(args->real) / pn_size(args->x_dtype);
+    int64_t bytes = pn_carved_bytes(measured) + pn_apply_scratch_bytes(&n.apply);
+    return pn_fold(&n.fold, &(pn_consumer){take_unit, &n, bytes, cost});
+}
+
+void pn_convert(void *to, pn_dtype real, const void *from, pn_dtype dtype, int64_t count) {
+    if (real == PN_F64)
+        PN_KERNEL(pn_load_reals_f64)(to, from, dtype, count);
+    else if (dtype == PN_F64)
+        PN_KERNEL(pn_store_reals_f64)(to, from, PN_F32, count);
+    else
+        PN_KERNEL(pn_load_reals_f32)(to, from, dtype, count);
+}
+
+bool pn_has_zero(const void *values, pn_dtype dtype, int64_t count) {
+    return PN_KERNEL(pn_find_zero)(values, dtype, count);
+}

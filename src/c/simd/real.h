@@ -1,0 +1,27 @@
+// For the files in kernels/real/, which are compiled once per precision: `real` is float or double.
+#pragma once
+
+#include "platform/dispatch.h"
+#include "simd/simd.h"
+
+#if PN_REAL_BITS == 32
+typedef float real;
+typedef vf32 vreal;
+#define PN_REAL PN_F32
+#define REAL_WORD(word) vf32_##word
+#define PN_DEFINE_REAL_KERNEL(name) PN_DEFINE_KERNEL(name##_f32)
+#else
+typedef double real;
+typedef vf64 vreal;
+#define PN_REAL PN_F64
+#define REAL_WORD(word) vf64_##word
+#define PN_DEFINE_REAL_KERNEL(name) PN_DEFINE_KERNEL(name##_f64)
+#endif
+
+enum { LANES = VECTOR_BYTES / sizeof(real) };
+
+#define v_set REAL_WORD(set)
+#define v_from_bits REAL_WORD(from_bits)
+#define v_encode REAL_WORD(encode)
+#define v_load REAL_WORD(load)
+#define v_store REAL_WORD(store)

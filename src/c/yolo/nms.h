@@ -1,0 +1,23 @@
+// Greedy suppression of ranked items, whose boxes are asked for only when their turn comes.
+#pragma once
+
+#include "yolo/kernels/kernels.h"
+
+// Gives four reals and a class for each item. Only boxes of one class suppress each other.
+typedef void pn_fetch_boxes(const void *context, const pn_ranked *items, int64_t count, void *boxes,
+                            int64_t *classes);
+
+typedef struct {
+    pn_ranked *items; // in any order; the kept ones end up in front, best first
+    int64_t count, max_kept;
+    int64_t max_classes; // a bound on how many differ
+    pn_dtype real;
+    double iou_threshold;
+    pn_fetch_boxes *fetch;
+    const void *context;
+    void *kept_boxes; // may be NULL
+    bool threaded;
+} pn_suppress_args;
+
+// Returns how many are kept, or -1 if memory ran out.
+int64_t pn_suppress(const pn_suppress_args *args);
