@@ -1,6 +1,6 @@
 """Choosing the back end of a call.
 
-`pynorm._backends.cuda` and `pynorm._backends.opencl` are imported on first use. Each has `why_absent()`, which gives
+`cuda` and `opencl` are imported on first use. Each has `why_absent()`, which gives
 None if it is usable, `engine()` for arrays on the host, and `attach(x)`, which gives the `Arrays`
 and `Engine` for an array on its device.
 """

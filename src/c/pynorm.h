@@ -28,25 +28,41 @@ typedef enum {
 
 // ---- Loop nests ----
 
-// One loop: its length, and how far one turn moves in each operand (0 in those a call lacks).
+// The arrays that a call walks together are its operands. Each op numbers its own, from 0.
+enum { PN_MAX_OPERANDS = 6 };
+
+// One loop: its length, and how far one turn moves in each operand (0 in those that a call lacks).
 typedef struct {
     int64_t size;
-    int64_t x, y, mask; // bytes; may be negative, zero or no multiple of the element's size
-    int64_t result;     // elements; 0 marks a reduced loop
-    int64_t param;      // elements of weight and bias
+    int64_t step[PN_MAX_OPERANDS];
 } pn_dim;
+
+// The operands of every op that reduces x. Steps in bytes may be zero, negative, or no multiple of
+// the element's size.
+enum {
+    PN_X,      // bytes
+    PN_RESULT, // elements; a step of 0 marks a reduced loop
+    PN_MASK,   // bytes
+    PN_FOLD_OPERANDS,
+};
 
 enum { PN_MAX_RANK = 64 };
 
-// Loops from the outermost to the innermost, by falling |x|, except that those with x = 0 may
-// stand anywhere. Every size is at least 2, and neighbours that run on in every operand are
-// merged. A single element has rank 0.
+// Loops from the outermost to the innermost, in the memory order of operand 0. A loop that does not
+// move in that operand may stand anywhere. Every size is at least 2, and neighbours that continue
+// each other in every operand are merged. A single element has rank 0.
 typedef struct {
     int rank;
     pn_dim dims[PN_MAX_RANK];
 } pn_nest;
 
 // ---- Norms: y = activation((x - centre) * rstd * weight + bias) ----
+
+// A norm's further operands.
+enum {
+    PN_Y = PN_FOLD_OPERANDS, // bytes
+    PN_PARAM,                // elements of the weight and the bias
+};
 
 typedef enum {
     PN_EPS_INSIDE,  // centre = mean, rstd = 1 / sqrt(var + eps)

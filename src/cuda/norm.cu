@@ -52,7 +52,7 @@ struct Norm {
     // Leaves one Affine per result at the front of the workspace.
     int find_affines(const Dims &dims) const {
         int64_t results = 1;
-        for (const pn_dim &dim : dims) results += (dim.size - 1) * dim.result;
+        for (const Dim &dim : dims) results += (dim.size - 1) * dim.result;
         Sink sink{};
         sink.op = PN_MEAN_STD;
         sink.result_dtype = call.real;

@@ -33,43 +33,52 @@ inline int64_t power_of_two_above(int64_t n) {
 
 // ---- Loops ----
 
+// A pn_dim with its steps under the names that the kernels use.
+struct Dim {
+    int64_t size, x, y, mask, result, param;
+};
+
 // A list of loops, innermost first.
 struct Dims {
     int count = 0;
-    pn_dim at[PN_CUDA_MAX_LOOPS + 2];
+    Dim at[PN_CUDA_MAX_LOOPS + 2];
 
-    void add(const pn_dim &dim) { at[count++] = dim; }
-    const pn_dim *begin() const { return at; }
-    const pn_dim *end() const { return at + count; }
+    void add(const Dim &dim) { at[count++] = dim; }
+    const Dim *begin() const { return at; }
+    const Dim *end() const { return at + count; }
     int64_t size() const {
         int64_t product = 1;
-        for (const pn_dim &dim : *this) product *= dim.size;
+        for (const Dim &dim : *this) product *= dim.size;
         return product;
     }
     bool moves_params() const {
-        return std::any_of(begin(), end(), [](const pn_dim &dim) { return dim.param != 0; });
+        return std::any_of(begin(), end(), [](const Dim &dim) { return dim.param != 0; });
     }
 };
 
-inline bool is_kept(const pn_dim &dim) { return dim.result != 0; }
+inline bool is_kept(const Dim &dim) { return dim.result != 0; }
 
-inline pn_dim coarsened(const pn_dim &dim, int64_t by) {
+inline Dim coarsened(const Dim &dim, int64_t by) {
     return {pn_ceil_div(dim.size, by), dim.x * by,    dim.y * by, dim.mask * by,
             dim.result * by,           dim.param * by};
 }
 
 inline Dims dims_of(const pn_nest &nest) {
     Dims dims;
-    for (int i = nest.rank - 1; i >= 0; i--) dims.add(nest.dims[i]);
+    for (int i = nest.rank - 1; i >= 0; i--) {
+        const int64_t *step = nest.dims[i].step;
+        dims.add({nest.dims[i].size, step[PN_X], step[PN_Y], step[PN_MASK], step[PN_RESULT],
+                  step[PN_PARAM]});
+    }
     return dims;
 }
 
 // The loops as a norm's statistics see them: without y and the parameters, more of them merge.
 inline Dims read_only(const Dims &all) {
     Dims dims;
-    for (pn_dim dim : all) {
+    for (Dim dim : all) {
         dim.y = dim.param = 0;
-        pn_dim *inner = dims.count ? &dims.at[dims.count - 1] : nullptr;
+        Dim *inner = dims.count ? &dims.at[dims.count - 1] : nullptr;
         if (inner && dim.x == inner->x * inner->size && dim.mask == inner->mask * inner->size &&
             dim.result == inner->result * inner->size)
             inner->size *= dim.size;
@@ -81,7 +90,7 @@ inline Dims read_only(const Dims &all) {
 
 inline Dims in_output_order(Dims dims) {
     std::sort(dims.at, dims.at + dims.count,
-              [](const pn_dim &a, const pn_dim &b) { return std::abs(a.y) < std::abs(b.y); });
+              [](const Dim &a, const Dim &b) { return std::abs(a.y) < std::abs(b.y); });
     return dims;
 }
 
@@ -92,10 +101,10 @@ struct Shape {
     Dims run, kept, reduced; // the last two are outside the run
     int64_t mask_step = 0, mask_repeat = 1;
 
-    void add_outside(const pn_dim &dim) { (is_kept(dim) ? kept : reduced).add(dim); }
+    void add_outside(const Dim &dim) { (is_kept(dim) ? kept : reduced).add(dim); }
 
     // Lengthens the run if `dim` carries on where it ends.
-    bool extend(const pn_dim &dim) {
+    bool extend(const Dim &dim) {
         const int64_t width = run.size();
         if (dim.x != run.at[0].x * width || dim.y != run.at[0].y * width) return false;
         if (dim.mask != mask_step * (width / mask_repeat)) {
@@ -110,7 +119,7 @@ struct Shape {
 
 inline Shape shape_along(const Dims &dims) {
     Shape shape;
-    for (const pn_dim &dim : dims) {
+    for (const Dim &dim : dims) {
         if (shape.run.count == 0 && !is_kept(dim))
             shape.run.add(dim);
         else
@@ -153,14 +162,12 @@ inline Shape choose_shape(const Dims &dims, int element_bytes) {
 
 // ---- Layouts ----
 
-inline Offsets step_of(const pn_dim &dim) {
-    return {dim.x, dim.y, dim.mask, dim.result, dim.param};
-}
+inline Offsets step_of(const Dim &dim) { return {dim.x, dim.y, dim.mask, dim.result, dim.param}; }
 
 inline Span append(Layout &layout, int first, Dims dims) {
     if (dims.count == 0) dims.add({1, 0, 0, 0, 0, 0});
     Loop *loop = layout.loops + first;
-    for (const pn_dim &dim : dims) *loop++ = {Divisor::of(dim.size), step_of(dim)};
+    for (const Dim &dim : dims) *loop++ = {Divisor::of(dim.size), step_of(dim)};
     return {first, dims.count, dims.size(), loop[-1].step};
 }
 
@@ -169,7 +176,7 @@ inline int64_t rows_to_join(Shape shape, int lanes) {
     const int64_t width = shape.run.size(), rows = lanes / std::gcd(width, int64_t(lanes));
     const int64_t packs = width * rows / lanes;
     if (!shape.across || shape.reduced.count == 0 || packs > kThreads / 2) return 0;
-    const pn_dim &next = shape.reduced.at[0];
+    const Dim &next = shape.reduced.at[0];
     const bool pays = (rows > 1 || packs < 8) && next.size * width >= kThreads * lanes;
     return pays && next.param == 0 && shape.extend(next) ? rows : 0;
 }
@@ -191,14 +198,14 @@ inline Layout lay_out(Shape shape, const Grain &grain) {
     layout.walk_moves_params = shape.reduced.moves_params();
     const int64_t joined = rows_to_join(shape, lanes);
     if (joined) {
-        pn_dim &rows = shape.reduced.at[0];
+        Dim &rows = shape.reduced.at[0];
         shape.extend(rows);
         shape.run.at[shape.run.count - 1].size = joined;
         layout.width *= joined;
         layout.last_width *= (rows.size - 1) % joined + 1;
         rows = coarsened(rows, joined);
     }
-    const pn_dim &inner = shape.run.at[0];
+    const Dim &inner = shape.run.at[0];
     layout.step = {inner.x, inner.y, shape.mask_step, 0, inner.param};
     layout.mask_repeat = shape.mask_repeat;
 
@@ -206,7 +213,7 @@ inline Layout lay_out(Shape shape, const Grain &grain) {
     Dims with_packs;
     with_packs.add(
         coarsened({layout.width, inner.x, inner.y, 0, 0, shape.across ? 0 : inner.param}, lanes));
-    for (const pn_dim &dim : shape.across ? shape.kept : shape.reduced) with_packs.add(dim);
+    for (const Dim &dim : shape.across ? shape.kept : shape.reduced) with_packs.add(dim);
     Dims walk = shape.across ? shape.reduced : with_packs;
     if (walk.count == 0) walk.add({1, 0, 0, 0, 0, 0});
     layout.turns = walk.at[0].size;
@@ -275,16 +282,16 @@ inline FoldPlan plan_fold(const Dims &dims, int element_bytes, int lanes, int ac
 
     // Number the partial results by column, then line, then split.
     Dims partials;
-    const auto number = [&](const pn_dim &dim) {
+    const auto number = [&](const Dim &dim) {
         partials.add({dim.size, partials.size(), 0, 0, dim.result, 0});
         return partials.at[partials.count - 1].x;
     };
     Loop *line_loop = fold.loops;
     if (shape.across) {
-        for (const pn_dim &dim : shape.run) number(dim);
+        for (const Dim &dim : shape.run) number(dim);
         line_loop++->step.y = lanes;
     }
-    for (const pn_dim &dim : shape.kept) line_loop++->step.y = number(dim);
+    for (const Dim &dim : shape.kept) line_loop++->step.y = number(dim);
     fold.lines.outermost = fold.loops[fold.lines.count - 1].step;
     plan.partials_per_split = partials.size();
 

@@ -41,7 +41,7 @@ cdef int fill_nest(capi.pn_nest *nest, loops) except -1:
         )
     nest.rank = len(loops)
     for i, (size, x, y, mask, result, param) in enumerate(loops):
-        nest.dims[i] = capi.pn_dim(size, x, y, mask, result, param)
+        nest.dims[i] = capi.pn_dim(size, [x, result, mask, y, param, 0])
     return 0
 
 

@@ -20,7 +20,7 @@ cdef class Nest:
         self.loops = loops
         self.nest.rank = len(loops)
         for i, (size, x, y, mask, result, param) in enumerate(loops):
-            self.nest.dims[i] = capi.pn_dim(size, x, y, mask, result, param)
+            self.nest.dims[i] = capi.pn_dim(size, [x, result, mask, y, param, 0])
 
 
 cdef void *first_element(object array) except? NULL:

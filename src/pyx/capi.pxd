@@ -21,7 +21,8 @@ cdef extern from "pynorm.h" nogil:
         PN_MEAN_STD
 
     ctypedef struct pn_dim:
-        int64_t size, x, y, mask, result, param
+        int64_t size
+        int64_t step[6]
 
     ctypedef struct pn_nest:
         int rank

@@ -41,7 +41,7 @@ def test_without_a_driver(tmp_path):
 
 
 def test_pyopencl_ctx_chooses_the_device():
-    report = "from pynorm._backends.opencl._device import default_queue; print(default_queue().device.name)"
+    report = "import pynorm._backends.opencl._device as d; print(d.default_queue().device.name)"
     two_devices = {"POCL_DEVICES": "basic pthread"}
     for name in ("basic", "pthread"):
         output = python(ATTEMPT + report, PYOPENCL_CTX=f"portable:{name}", **two_devices)

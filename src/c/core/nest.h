@@ -9,14 +9,15 @@
 
 // A place in a nest: how far it lies into each operand, in the units of pn_dim.
 typedef struct {
-    int64_t x, y, mask, result, param;
+    int64_t offset[PN_MAX_OPERANDS];
 } pn_place;
 
 static const pn_dim pn_single_turn = {.size = 1};
 
 PN_INLINE pn_place pn_advance(pn_place at, const pn_dim *dim, int64_t turns) {
-    return (pn_place){at.x + turns * dim->x, at.y + turns * dim->y, at.mask + turns * dim->mask,
-                      at.result + turns * dim->result, at.param + turns * dim->param};
+#pragma GCC unroll 8
+    for (int i = 0; i < PN_MAX_OPERANDS; i++) at.offset[i] += turns * dim->step[i];
+    return at;
 }
 
 // Turn `index` of a whole nest, counted with the innermost loop fastest.

@@ -63,8 +63,8 @@ static void stage_x(const pn_folder *f, pn_tile *t) {
         const char *row = t->x + r * t->x_stride;
         char *staged = f->staged_x + r * pitch,
              *dense = p->summed == t->dtype ? staged : f->unconverted;
-        if (dense == staged || p->element.x != size) {
-            PN_KERNEL(pn_copy)(dense, size, row, p->element.x, size, t->width);
+        if (dense == staged || p->element.step[PN_X] != size) {
+            PN_KERNEL(pn_copy)(dense, size, row, p->element.step[PN_X], size, t->width);
             row = dense;
         }
         if (dense != staged) PN_KERNEL(pn_load_reals_f64)(staged, row, t->dtype, t->width);
@@ -76,8 +76,8 @@ static void stage_mask(const pn_folder *f, pn_tile *t) {
     int64_t distinct_rows = t->mask_stride ? t->rows : 1;
     for (int64_t r = 0; r < distinct_rows; r++)
         PN_KERNEL(pn_copy)((char *)f->staged_mask + r * t->width, 1,
-                           (const char *)t->mask + r * t->mask_stride, f->plan->element.mask, 1,
-                           t->width);
+                           (const char *)t->mask + r * t->mask_stride,
+                           f->plan->element.step[PN_MASK], 1, t->width);
     t->mask = f->staged_mask, t->mask_stride = t->mask_stride ? t->width : 0;
 }
 
@@ -89,12 +89,12 @@ static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
     const pn_fold_plan *p = f->plan;
     int64_t copies = copies_in(p, block), per_row = pn_min(p->steps_per_row, block->steps);
     pn_tile t = {
-        .x = p->args.x + block->unit.at.x,
-        .mask = p->args.mask ? p->args.mask + block->unit.at.mask : NULL,
+        .x = p->args.x + block->unit.at.offset[PN_X],
+        .mask = p->args.mask ? p->args.mask + block->unit.at.offset[PN_MASK] : NULL,
         .rows = p->across ? block->steps / per_row : block->unit.lanes,
         .width = p->across ? copies * block->unit.lanes * p->run : block->steps,
-        .x_stride = p->across ? per_row * p->steps.x : p->lanes.x,
-        .mask_stride = p->across ? per_row * p->steps.mask : p->lanes.mask,
+        .x_stride = p->across ? per_row * p->steps.step[PN_X] : p->lanes.step[PN_X],
+        .mask_stride = p->across ? per_row * p->steps.step[PN_MASK] : p->lanes.step[PN_MASK],
         .dtype = p->args.dtype,
         .across = p->across,
         .skipna = p->args.skipna,

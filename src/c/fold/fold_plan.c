@@ -14,7 +14,8 @@ enum {
 };
 
 static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
-    return outer->x == turns * inner->x && outer->mask == turns * inner->mask;
+    return outer->step[PN_X] == turns * inner->step[PN_X] &&
+           outer->step[PN_MASK] == turns * inner->step[PN_MASK];
 }
 
 static pn_dim innermost(const pn_nest *nest) {
@@ -30,9 +31,9 @@ static void sort_loops(pn_fold_plan *p) {
     p->kept.rank = p->reduced.rank = 0;
     for (int d = 0; d < p->args.nest->rank; d++) {
         pn_dim dim = p->args.nest->dims[d], outer = innermost(&p->reduced);
-        if (dim.result == 0 && p->reduced.rank && runs_on(&outer, &dim, dim.size))
+        if (dim.step[PN_RESULT] == 0 && p->reduced.rank && runs_on(&outer, &dim, dim.size))
             dim.size *= pn_remove(&p->reduced, p->reduced.rank - 1).size;
-        pn_append(dim.result ? &p->kept : &p->reduced, dim);
+        pn_append(dim.step[PN_RESULT] ? &p->kept : &p->reduced, dim);
     }
 }
 
@@ -43,11 +44,12 @@ static void join_small_samples(pn_fold_plan *p) {
     pn_dim outer = p->kept.dims[0], *inner = &p->kept.dims[1];
     int64_t sample_bytes = inner->size * pn_turns(&p->reduced) * pn_size(p->summed);
     if (!p->args.revisited || inner->size > MAX_ROWS / 4 || sample_bytes > PN_STAGE_BYTES / 2 ||
-        outer.param || !runs_on(&outer, inner, inner->size) || outer.y != inner->size * inner->y ||
-        outer.result != inner->size * inner->result)
+        outer.step[PN_PARAM] || !runs_on(&outer, inner, inner->size) ||
+        outer.step[PN_Y] != inner->size * inner->step[PN_Y] ||
+        outer.step[PN_RESULT] != inner->size * inner->step[PN_RESULT])
         return;
     p->inner_lanes = inner->size;
-    inner->size *= outer.size, inner->param = 0;
+    inner->size *= outer.size, inner->step[PN_PARAM] = 0;
     pn_remove(&p->kept, 0);
 }
 
@@ -80,7 +82,7 @@ static void choose_loops(pn_fold_plan *p) {
     int last_kept = p->kept.rank - 1, last_reduced = p->reduced.rank - 1;
     if (p->args.kind == PN_FOLD_NOTHING) {
         take_loops(p, true, last_kept, last_reduced);
-    } else if (innermost(p->args.nest).result) {
+    } else if (innermost(p->args.nest).step[PN_RESULT]) {
         bool interleaved = runs_on(&reduced, &kept, kept.size) && kept.size * reduced.size >= 96;
         int steps =
             interleaved || reduced.size >= MIN_WIDTH ? last_reduced : pn_longest(&p->reduced);
@@ -158,7 +160,8 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     int64_t rows =
         (p->args.revisited ? REVISITED_TILE_BYTES / all_steps / size : MIN_CHUNK_BYTES / row);
     // Interleaved results share cache lines, so they are copied out together.
-    bool interleaved = p->lanes.x && llabs(p->lanes.x) < llabs(p->steps.x);
+    bool interleaved =
+        p->lanes.step[PN_X] && llabs(p->lanes.step[PN_X]) < llabs(p->steps.step[PN_X]);
     if (staged) rows = interleaved ? 8 : pn_min(rows, stage_room / pn_round_up(p->steps.size, 8));
     p->tile = whole_samples(p, even_piece(p->lanes.size, pn_max(1, pn_min(rows, MAX_ROWS)), 1));
     p->block = pn_min(p->steps.size, staged ? stage_room / p->tile / 8 * 8 : most);
@@ -167,7 +170,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
 // Rows whose distance is a multiple of 1 KB share a few sets of the L1 cache, so few can be read
 // side by side. Rows that lie close are read in groups that fit it.
 static void choose_group(pn_fold_plan *p) {
-    int64_t pitch = llabs(p->steps_per_row * p->steps.x);
+    int64_t pitch = llabs(p->steps_per_row * p->steps.step[PN_X]);
     p->group = !p->stage_x && pitch % 1024 == 0 ? 8 : pitch >= 512 ? 16 : 32;
 }
 
@@ -201,8 +204,9 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
 
     bool is_row =
         (p->across ? p->lanes.size * p->run : p->steps.size) > 1 && args->kind != PN_FOLD_NOTHING;
-    p->stage_x = p->summed != args->dtype || (is_row && p->element.x != pn_size(args->dtype));
-    p->stage_mask = args->mask && is_row && p->element.mask != 1;
+    p->stage_x =
+        p->summed != args->dtype || (is_row && p->element.step[PN_X] != pn_size(args->dtype));
+    p->stage_mask = args->mask && is_row && p->element.step[PN_MASK] != 1;
 
     int64_t all_steps = pn_turns(&p->reduced) * p->steps.size;
     size_blocks(p, all_steps);

@@ -60,24 +60,24 @@ static void run_staged(const applier *a, pn_affine_tile t) {
     bool converts = a->converts, stores = converts && args->y_dtype != args->real;
     char *staged_y = a->from_bytes ? a->reals : a->raw; // never where a narrower x is
     char *y = t.y;
-    if (step.x != x_size || (converts && t.rows > 1 && t.x_stride != t.width * x_size)) {
+    if (step.step[PN_X] != x_size || (converts && t.rows > 1 && t.x_stride != t.width * x_size)) {
         for (int64_t r = 0; r < t.rows; r++)
-            PN_KERNEL(pn_copy)(a->raw + r * t.width * x_size, x_size, t.x + r * t.x_stride, step.x,
-                               x_size, t.width);
+            PN_KERNEL(pn_copy)(a->raw + r * t.width * x_size, x_size, t.x + r * t.x_stride,
+                               step.step[PN_X], x_size, t.width);
         t.x = a->raw, t.x_stride = t.width * x_size;
     }
     if (converts) {
         PN_REAL_KERNEL(pn_load_reals, args->real)(a->reals, t.x, args->x_dtype, count);
         t.x = a->reals, t.dtype = args->real, t.x_stride = t.width * pn_size(args->real);
     }
-    if (stores || step.y != y_size)
+    if (stores || step.step[PN_Y] != y_size)
         t.y = stores ? a->reals : staged_y, t.y_stride = t.width * pn_size(t.dtype);
     t.stream &= t.y == y, t.prefetch = 0;
     PN_REAL_KERNEL(pn_affine, args->real)(&t);
     if (stores) PN_REAL_KERNEL(pn_store_reals, args->real)(a->raw, a->reals, args->y_dtype, count);
     for (int64_t r = 0; r < t.rows && t.y != y; r++)
-        PN_KERNEL(pn_copy)(y + r * y_stride, step.y, staged_y + r * t.width * y_size, y_size,
-                           y_size, t.width);
+        PN_KERNEL(pn_copy)(y + r * y_stride, step.step[PN_Y], staged_y + r * t.width * y_size,
+                           y_size, y_size, t.width);
 }
 
 static void run_tile(const applier *a, const pn_affine_tile *t) {
@@ -88,8 +88,8 @@ static void run_tile(const applier *a, const pn_affine_tile *t) {
         return;
     }
     // Rows that interleave in x or y take turns, a piece at a time, while it is in cache.
-    bool interleaved =
-        llabs(t->x_stride) < llabs(p->element.x) || llabs(t->y_stride) < llabs(p->element.y);
+    bool interleaved = llabs(t->x_stride) < llabs(p->element.step[PN_X]) ||
+                       llabs(t->y_stride) < llabs(p->element.step[PN_Y]);
     int64_t height = pn_max(STAGE_LENGTH / t->width, 1), bands = pn_ceil_div(t->rows, height);
     int64_t pieces = pn_ceil_div(t->width, STAGE_LENGTH);
     for (int64_t turn = 0; turn < bands * pieces; turn++) {
@@ -98,8 +98,8 @@ static void run_tile(const applier *a, const pn_affine_tile *t) {
         int64_t param = t->params_by_lane ? at : r * t->params_step;
         pn_affine_tile part = *t;
         part.rows = pn_min(height, t->rows - r), part.width = pn_min(STAGE_LENGTH, t->width - at);
-        part.x += r * t->x_stride + at * p->element.x,
-            part.y += r * t->y_stride + at * p->element.y;
+        part.x += r * t->x_stride + at * p->element.step[PN_X],
+            part.y += r * t->y_stride + at * p->element.step[PN_Y];
         part.stats = skip_all(t->stats, t->stats_by_lane ? at : r * t->stats_step, real);
         part.weight = skip(t->weight, param, real), part.bias = skip(t->bias, param, real);
         run_staged(a, part);
@@ -120,9 +120,9 @@ static int64_t write_pattern(applier *a, int64_t to, pn_place at, pn_dim dim, in
     }
     pn_pattern pattern = {
         skip_all(a->pattern, to, real),
-        skip_all(a->stats, at.result, real),
-        p->params_in_pattern ? skip(p->args->weight, at.param, real) : NULL,
-        p->params_in_pattern ? skip(p->args->bias, at.param, real) : NULL,
+        skip_all(a->stats, at.offset[PN_RESULT], real),
+        p->params_in_pattern ? skip(p->args->weight, at.offset[PN_PARAM], real) : NULL,
+        p->params_in_pattern ? skip(p->args->bias, at.offset[PN_PARAM], real) : NULL,
         deeper ? dim : pn_single_turn,
         deeper ? p->inner.dims[depth] : dim,
     };
@@ -141,10 +141,11 @@ static void write_repeating_pattern(applier *a, pn_place at, int64_t times) {
 
 PN_INLINE pn_coefficients pattern_for(applier *a, pn_place at, pn_dim along) {
     const pn_apply_plan *p = a->plan;
-    if (!p->inner.rank && along.result == 1 && !p->params_in_pattern)
-        return skip_all(a->stats, at.result, p->args->real);
-    bool is_known = along.size <= a->pattern_turns && at.result == a->pattern_at.result &&
-                    (!p->params_in_pattern || at.param == a->pattern_at.param);
+    if (!p->inner.rank && along.step[PN_RESULT] == 1 && !p->params_in_pattern)
+        return skip_all(a->stats, at.offset[PN_RESULT], p->args->real);
+    bool is_known =
+        along.size <= a->pattern_turns && at.offset[PN_RESULT] == a->pattern_at.offset[PN_RESULT] &&
+        (!p->params_in_pattern || at.offset[PN_PARAM] == a->pattern_at.offset[PN_PARAM]);
     if (!is_known) {
         if (pn_is_uniform(&along))
             write_repeating_pattern(a, at, along.size);
@@ -162,27 +163,28 @@ PN_INLINE void apply_rows(applier *a, pn_place at, pn_dim rows, pn_dim along) {
     const pn_apply_plan *p = a->plan;
     const pn_norm_args *args = p->args;
     bool has_params = !(p->patterned && p->params_in_pattern);
-    run_tile(a, &(pn_affine_tile){
-                    .x = (const char *)args->x + at.x,
-                    .y = (char *)args->y + at.y,
-                    .rows = rows.size,
-                    .width = along.size * p->inner_turns,
-                    .x_stride = rows.x,
-                    .y_stride = rows.y,
-                    .dtype = args->y_dtype,
-                    .from_bytes = a->from_bytes,
-                    .activation = args->activation,
-                    .stats = p->patterned ? pattern_for(a, at, along)
-                                          : skip_all(a->stats, at.result, args->real),
-                    .weight = has_params ? skip(args->weight, at.param, args->real) : NULL,
-                    .bias = has_params ? skip(args->bias, at.param, args->real) : NULL,
-                    .stats_by_lane = p->patterned,
-                    .params_by_lane = has_params && along.param,
-                    .stats_step = rows.result,
-                    .params_step = rows.param,
-                    .prefetch = p->prefetch,
-                    .stream = p->stream,
-                });
+    run_tile(a,
+             &(pn_affine_tile){
+                 .x = (const char *)args->x + at.offset[PN_X],
+                 .y = (char *)args->y + at.offset[PN_Y],
+                 .rows = rows.size,
+                 .width = along.size * p->inner_turns,
+                 .x_stride = rows.step[PN_X],
+                 .y_stride = rows.step[PN_Y],
+                 .dtype = args->y_dtype,
+                 .from_bytes = a->from_bytes,
+                 .activation = args->activation,
+                 .stats = p->patterned ? pattern_for(a, at, along)
+                                       : skip_all(a->stats, at.offset[PN_RESULT], args->real),
+                 .weight = has_params ? skip(args->weight, at.offset[PN_PARAM], args->real) : NULL,
+                 .bias = has_params ? skip(args->bias, at.offset[PN_PARAM], args->real) : NULL,
+                 .stats_by_lane = p->patterned,
+                 .params_by_lane = has_params && along.step[PN_PARAM],
+                 .stats_step = rows.step[PN_RESULT],
+                 .params_step = rows.step[PN_PARAM],
+                 .prefetch = p->prefetch,
+                 .stream = p->stream,
+             });
 }
 
 PN_INLINE void apply_plane(applier *a, pn_place at, pn_dim rows, pn_dim along) {
@@ -192,7 +194,9 @@ PN_INLINE void apply_plane(applier *a, pn_place at, pn_dim rows, pn_dim along) {
         // The pieces are alike, so they are the rows of one call.
         along.size = piece, done = size / piece * piece;
         apply_rows(a, at,
-                   (pn_dim){.size = size / piece, .x = piece * along.x, .y = piece * along.y},
+                   (pn_dim){.size = size / piece,
+                            .step = {[PN_X] = piece * along.step[PN_X],
+                                     [PN_Y] = piece * along.step[PN_Y]}},
                    along);
     }
     for (; done < size; done += piece) {
@@ -205,7 +209,7 @@ static void walk(applier *a, const pn_dim *loops, int rank, const pn_place *from
     for (int64_t i = 0; i < (rank > 2 ? loops->size : 1); i++) {
         pn_place at = pn_advance(*from, loops, i);
         if (rank > 3)
-            walk(a, loops + 1, rank - 1, &(pn_place){at.x, at.y, at.mask, at.result, at.param});
+            walk(a, loops + 1, rank - 1, &at);
         else
             apply_plane(a, at, loops[rank - 2], loops[rank - 1]);
     }
@@ -222,9 +226,9 @@ void pn_apply(const pn_apply_plan *p, const pn_unit *unit, const pn_coefficients
     a.converts = p->args->x_dtype != p->args->y_dtype && !a.from_bytes;
     memcpy(a.loops, p->outer.dims, (size_t)p->outer.rank * sizeof(pn_dim));
     if (p->lanes_loop >= 0)
-        a.loops[p->lanes_loop].size = unit->lanes / a.loops[p->lanes_loop].result;
+        a.loops[p->lanes_loop].size = unit->lanes / a.loops[p->lanes_loop].step[PN_RESULT];
     pn_place at = unit->at;
-    at.result = 0;
+    at.offset[PN_RESULT] = 0;
     if (end - begin < shares) {
         pn_dim *cut = &a.loops[p->cut_loop];
         int64_t first = pn_share_start(cut->size, begin, shares);

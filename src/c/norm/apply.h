@@ -24,7 +24,9 @@ typedef struct {
     bool stream;
 } pn_apply_plan;
 
-PN_INLINE bool pn_is_uniform(const pn_dim *dim) { return !dim->result && !dim->param; }
+PN_INLINE bool pn_is_uniform(const pn_dim *dim) {
+    return !dim->step[PN_RESULT] && !dim->step[PN_PARAM];
+}
 
 void pn_plan_apply(pn_apply_plan *plan, const pn_norm_args *args, const pn_fold_plan *fold);
 int64_t pn_apply_scratch_bytes(const pn_apply_plan *plan);

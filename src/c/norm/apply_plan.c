@@ -10,7 +10,8 @@ enum {
 };
 
 static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
-    return outer->x == turns * inner->x && outer->y == turns * inner->y;
+    return outer->step[PN_X] == turns * inner->step[PN_X] &&
+           outer->step[PN_Y] == turns * inner->step[PN_Y];
 }
 
 // Of the kept loop that units cut up.
@@ -21,21 +22,23 @@ static void collect_loops(pn_nest *loops, const pn_norm_args *args, const pn_fol
     loops->rank = 0;
     for (int d = 0; d < args->nest->rank; d++) {
         pn_dim dim = args->nest->dims[d];
-        if (dim.result && !fold->inner_lanes &&
-            (dim.result != fold->lanes.result || fold->tile == 1))
+        if (dim.step[PN_RESULT] && !fold->inner_lanes &&
+            (dim.step[PN_RESULT] != fold->lanes.step[PN_RESULT] || fold->tile == 1))
             continue;
-        if (dim.result) dim.result /= fold->lanes.result;
-        if (dim.result == lanes_per_turn(fold)) dim.size = fold->tile / dim.result;
-        if (!args->weight && !args->bias) dim.param = 0;
+        if (dim.step[PN_RESULT]) dim.step[PN_RESULT] /= fold->lanes.step[PN_RESULT];
+        if (dim.step[PN_RESULT] == lanes_per_turn(fold))
+            dim.size = fold->tile / dim.step[PN_RESULT];
+        if (!args->weight && !args->bias) dim.step[PN_PARAM] = 0;
         int at = loops->rank++;
-        for (; at > 0 && llabs(loops->dims[at - 1].y) < llabs(dim.y); at--)
+        for (; at > 0 && llabs(loops->dims[at - 1].step[PN_Y]) < llabs(dim.step[PN_Y]); at--)
             loops->dims[at] = loops->dims[at - 1];
         loops->dims[at] = dim;
     }
     for (int d = loops->rank - 1; d > 0; d--) {
         pn_dim *outer = &loops->dims[d - 1], *inner = &loops->dims[d];
-        if (outer->result || inner->result || !runs_on(outer, inner, inner->size) ||
-            outer->param != inner->size * inner->param)
+        if (outer->step[PN_RESULT] || inner->step[PN_RESULT] ||
+            !runs_on(outer, inner, inner->size) ||
+            outer->step[PN_PARAM] != inner->size * inner->step[PN_PARAM])
             continue;
         inner->size *= outer->size;
         pn_remove(loops, d - 1);
@@ -51,7 +54,7 @@ static pn_dim join_rows(pn_apply_plan *p, const pn_fold_plan *fold) {
         int64_t width = p->inner_turns * along.size;
         bool joins_more = p->inner.rank || pn_is_uniform(&next) ||
                           (loops->rank > 1 && pn_is_uniform(&loops->dims[loops->rank - 2]));
-        bool is_cut = along.result == lanes_per_turn(fold) && fold->tiles > 1;
+        bool is_cut = along.step[PN_RESULT] == lanes_per_turn(fold) && fold->tiles > 1;
         if (is_cut || !runs_on(&next, &p->element, width) ||
             width >= (joins_more ? MIN_REUSED_ROW : MIN_ROW / 2))
             break;
@@ -71,9 +74,10 @@ static pn_dim join_rows(pn_apply_plan *p, const pn_fold_plan *fold) {
 }
 
 static void choose_pattern(pn_apply_plan *p, pn_dim along) {
-    p->patterned = p->inner.rank || along.result || along.param > 1;
-    p->params_in_pattern = along.param;
-    for (int d = 0; d < p->inner.rank; d++) p->params_in_pattern |= p->inner.dims[d].param != 0;
+    p->patterned = p->inner.rank || along.step[PN_RESULT] || along.step[PN_PARAM] > 1;
+    p->params_in_pattern = along.step[PN_PARAM];
+    for (int d = 0; d < p->inner.rank; d++)
+        p->params_in_pattern |= p->inner.dims[d].step[PN_PARAM] != 0;
     p->piece = pn_min(along.size, PN_MAX_PATTERN / p->inner_turns);
     if (!p->patterned || !pn_is_uniform(&along)) return;
     // Repeat the inner loops until they fill whole cache lines, and enough of them.
@@ -88,12 +92,12 @@ static void choose_pattern(pn_apply_plan *p, pn_dim along) {
 static pn_dim take_rows(pn_apply_plan *p, const pn_fold_plan *fold, pn_dim along) {
     if (!p->outer.rank) return pn_single_turn;
     pn_dim next = p->outer.dims[p->outer.rank - 1];
-    bool changes =
-        p->patterned ? pn_is_uniform(&along) || next.result || (next.param && p->params_in_pattern)
-                     : next.param && along.param;
+    bool changes = p->patterned ? pn_is_uniform(&along) || next.step[PN_RESULT] ||
+                                      (next.step[PN_PARAM] && p->params_in_pattern)
+                                : next.step[PN_PARAM] && along.step[PN_PARAM];
     // Small samples are in cache together, so one group of each can be the rows instead.
     if (changes && !p->patterned && fold->inner_lanes && p->outer.rank == 2 &&
-        !p->outer.dims[0].param)
+        !p->outer.dims[0].step[PN_PARAM])
         return pn_remove(&p->outer, 0);
     return changes ? pn_single_turn : pn_remove(&p->outer, p->outer.rank - 1);
 }
@@ -101,7 +105,7 @@ static pn_dim take_rows(pn_apply_plan *p, const pn_fold_plan *fold, pn_dim along
 static void find_special_loops(pn_apply_plan *p, const pn_fold_plan *fold) {
     p->lanes_loop = -1, p->cut_loop = pn_longest(&p->outer);
     for (int d = p->outer.rank - 1; d >= 0; d--) {
-        if (p->outer.dims[d].result == lanes_per_turn(fold)) p->lanes_loop = d;
+        if (p->outer.dims[d].step[PN_RESULT] == lanes_per_turn(fold)) p->lanes_loop = d;
         if (p->outer.dims[d].size >= 4 * fold->chunks) p->cut_loop = d;
     }
 }
@@ -128,12 +132,12 @@ void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_pla
     int size = pn_size(args->y_dtype);
     p->takes_bytes = args->x_dtype == PN_U8 && args->y_dtype == PN_F32 && !args->weight &&
                      !args->bias && args->activation == PN_IDENTITY;
-    p->is_dense = p->element.x == pn_size(args->x_dtype) && p->element.y == size;
+    p->is_dense = p->element.step[PN_X] == pn_size(args->x_dtype) && p->element.step[PN_Y] == size;
     int64_t bytes = pn_turns(args->nest) * size;
     p->stream = should_stream(args, bytes);
     // While a unit is written from cache, the next is fetched, so that reads and writes overlap.
-    int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->lanes.x
-                        : fold->kept.rank ? fold->kept.dims[fold->kept.rank - 1].x
+    int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->lanes.step[PN_X]
+                        : fold->kept.rank ? fold->kept.dims[fold->kept.rank - 1].step[PN_X]
                                           : 0;
     bool in_cache = bytes / fold->units <= 4 << 20 && fold->args.kind != PN_FOLD_NOTHING;
     p->prefetch = bytes < PN_CACHE_BYTES ? 0 : in_cache ? next_unit : 2048;

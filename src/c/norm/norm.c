@@ -28,15 +28,17 @@ static scratch carve(const norm *n, uintptr_t *cursor) {
 
 static void save(const norm *n, const pn_unit *unit, void *saved, const void *values) {
     int size = pn_size(n->args->real);
-    PN_KERNEL(pn_copy)((char *)saved + unit->at.result * size, n->fold.lanes.result * size, values,
-                       size, size, unit->lanes);
+    PN_KERNEL(pn_copy)((char *)saved + unit->at.offset[PN_RESULT] * size,
+                       n->fold.lanes.step[PN_RESULT] * size, values, size, size, unit->lanes);
 }
 
 // Nothing was folded, so the totals are free to hold the values as doubles.
 static void take_given(const pn_norm_args *args, const pn_unit *unit, const pn_totals *spare,
                        pn_coefficients *out) {
-    const char *mean = (const char *)args->given_mean + unit->at.result * pn_size(args->mean_dtype);
-    const char *std = (const char *)args->given_std + unit->at.result * pn_size(args->std_dtype);
+    const char *mean =
+        (const char *)args->given_mean + unit->at.offset[PN_RESULT] * pn_size(args->mean_dtype);
+    const char *std =
+        (const char *)args->given_std + unit->at.offset[PN_RESULT] * pn_size(args->std_dtype);
     if (args->mean_dtype == args->real && args->std_dtype == args->real &&
         PN_REAL_KERNEL(pn_coefficients_of_reals, args->real)(mean, std, unit->lanes, out))
         return;

@@ -75,9 +75,10 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
     reduction *r = context;
     const pn_finish_args *finish = &r->args->finish;
     bool counted = r->plan->counted;
-    int64_t step = r->plan->lanes.result;
+    int64_t step = r->plan->lanes.step[PN_RESULT];
     if (!r->args->partials) {
-        if (!pn_finish_totals(finish, totals, unit->lanes, counted, unit->at.result, step, scratch))
+        if (!pn_finish_totals(finish, totals, unit->lanes, counted, unit->at.offset[PN_RESULT],
+                              step, scratch))
             atomic_store(&r->lacks_result, true);
         return;
     }
@@ -92,7 +93,7 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
         t = centred;
     }
     for (int64_t i = 0; i < unit->lanes; i++)
-        r->args->partials[unit->at.result + i * step] =
+        r->args->partials[unit->at.offset[PN_RESULT] + i * step] =
             partial_of(t, i, kind, pn_size(finish->x_dtype), counted);
 }
 

@@ -18,13 +18,13 @@ PN_INLINE void write_stretches(pn_pattern p, int64_t stat_step, int64_t param_st
     for (int64_t i = 0; i < p.outer.size; i++) {
         for (int64_t j = 0; j < (is_short ? 1 : p.inner.size); j += LANES) {
             int count = (int)pn_min(LANES, p.inner.size - j);
-            int64_t stat = i * p.outer.result + j * stat_step, to = i * p.inner.size + j;
-            int64_t param = i * p.outer.param + j * param_step;
+            int64_t stat = i * p.outer.step[PN_RESULT] + j * stat_step, to = i * p.inner.size + j;
+            int64_t param = i * p.outer.step[PN_PARAM] + j * param_step;
 #define STAT(name) stretch_of(p.from.name, stat, stat_step, count)
 #define PUT(name, value) v_store((real *)p.to.name + to, value, PN_REAL, LANES)
-            if (!is_short || i == 0 || p.outer.result)
+            if (!is_short || i == 0 || p.outer.step[PN_RESULT])
                 minus_pivot = STAT(minus_pivot), factor = STAT(factor), offset = STAT(offset);
-            if (!is_short || i == 0 || p.outer.param) {
+            if (!is_short || i == 0 || p.outer.step[PN_PARAM]) {
                 if (p.weight) weight = stretch_of(p.weight, param, param_step, count);
                 if (p.bias) bias = stretch_of(p.bias, param, param_step, count);
             }
@@ -40,7 +40,7 @@ PN_INLINE void write_stretches(pn_pattern p, int64_t stat_step, int64_t param_st
 
 void PN_DEFINE_REAL_KERNEL(pn_write_pattern)(const pn_pattern *p) {
     bool is_short = p->inner.size <= LANES && !p->from.scale;
-    int64_t stat_step = p->inner.result, param_step = p->inner.param;
+    int64_t stat_step = p->inner.step[PN_RESULT], param_step = p->inner.step[PN_PARAM];
     if (is_short && stat_step == 0 && param_step == 0)
         write_stretches(*p, 0, 0, true);
     else if (is_short && stat_step == 1 && param_step == 0)
