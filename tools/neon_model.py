@@ -130,7 +130,7 @@ def assembly(loop: Loop) -> list[str]:
     if "yolo" in loop.file:  # these call their own entry points
         source = source.replace("#undef", "//").replace("#define", "//")
     compiler = os.environ.get("CC", "aarch64-linux-gnu-gcc")
-    options = f"{FLAGS} {loop.flags} -DPN_REAL_BITS=32 -DPN_KERNEL_SUFFIX=_simd -S -xc - -o -"
+    options = f"{FLAGS} {loop.flags} -DPN_REAL_BITS=32 -DPN_KERNEL_SUFFIX=_neon -S -xc - -o -"
     text = run([compiler, f"-I{SOURCES}", *options.split()], source)
     return [line.strip() for line in text.split("probe:")[1].split(".size\tprobe")[0].splitlines()]
 

@@ -11,9 +11,6 @@ static pn_sum_kernel *sum_kernel(const pn_tile *t) {
     if (!pn_is_small_int(t->dtype))
         return t->across ? PN_REAL_KERNEL(pn_sum_across, precision)
                          : PN_REAL_KERNEL(pn_sum_along, precision);
-#ifdef __aarch64__
-    if (pn_dot_is_active) return pn_sum_integers_dot;
-#endif
     return PN_KERNEL(pn_sum_integers);
 }
 

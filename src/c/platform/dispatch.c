@@ -1,3 +1,4 @@
+// Finds which columns of the kernel table this CPU can run.
 #include "platform/dispatch.h"
 
 #include <string.h>
@@ -6,38 +7,68 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-static const char simd_name[] = "avx2";
-static bool cpu_has_simd(void) {
-    unsigned eax, ebx, ecx, edx;
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+
+static const char *const names[PN_ISA_COUNT] = {"scalar", "avx2", "avx512"};
+
+static bool has_all(unsigned features, unsigned wanted) { return (features & wanted) == wanted; }
+
+static pn_isa_column best_column(void) {
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
+    unsigned eax, ebx, ecx, edx, saved_state;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has_all(ecx, bit_OSXSAVE | bit_FMA | bit_F16C))
+        return PN_ISA_SCALAR;
+    // Registers are usable only if the operating system saves them.
+    __asm__("xgetbv" : "=a"(saved_state), "=d"(edx) : "c"(0));
+    if (!has_all(saved_state, YMM_STATE) || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) ||
+        !has_all(ebx, bit_AVX2))
+        return PN_ISA_SCALAR;
+    // Ice Lake, Zen 4 and later. Earlier cores lower their clock for 512-bit instructions.
+    bool is_wide = has_all(saved_state, ZMM_STATE) &&
+                   has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
+                   has_all(ecx, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
+    return is_wide ? PN_ISA_EXTENDED : PN_ISA_BASE;
 }
+
 #elif defined(__aarch64__)
+// The AArch64 ABI requires NEON. Dot products came with Armv8.2, and count as part of it here.
+static const char *const names[PN_ISA_COUNT] = {"scalar", "neon", "neon"};
+
+#if defined(__APPLE__)
+static pn_isa_column best_column(void) { return PN_ISA_EXTENDED; } // every Mac has them
+#elif defined(__linux__)
 #include <sys/auxv.h>
-static const char simd_name[] = "neon";
-static bool cpu_has_simd(void) { return true; } // the AArch64 ABI requires it
-#else
-static const char simd_name[] = "";
-static bool cpu_has_simd(void) { return false; }
-#endif
-
-bool pn_simd_is_active, pn_dot_is_active;
-
-static void activate(bool simd) {
-    pn_simd_is_active = simd;
-#ifdef __aarch64__
-    pn_dot_is_active = simd && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
-#endif
+static pn_isa_column best_column(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? PN_ISA_EXTENDED : PN_ISA_BASE;
 }
+#else
+static pn_isa_column best_column(void) { return PN_ISA_BASE; }
+#endif
 
-__attribute__((constructor)) static void choose_isa(void) { activate(cpu_has_simd()); }
+#else
+static const char *const names[PN_ISA_COUNT] = {"scalar"};
+static pn_isa_column best_column(void) { return PN_ISA_SCALAR; }
+#endif
 
-const char *pn_isa(void) { return pn_simd_is_active ? simd_name : "scalar"; }
+pn_isa_column pn_active_isa;
+static pn_isa_column best; // asked once, since a virtual machine takes microseconds to answer
+
+__attribute__((constructor)) static void choose_isa(void) { pn_active_isa = best = best_column(); }
+
+const char *pn_isa(void) { return names[pn_active_isa]; }
+
+const char *pn_usable_isa(int rank) {
+    for (int column = (int)best; column >= 0; column--) {
+        bool is_repeated = column > 0 && strcmp(names[column], names[column - 1]) == 0;
+        if (!is_repeated && rank-- == 0) return names[column];
+    }
+    return NULL;
+}
 
 bool pn_set_isa(const char *name) {
-    bool simd = strcmp(name, simd_name) == 0 && cpu_has_simd();
-    if (!simd && strcmp(name, "scalar") != 0) return false;
-    activate(simd);
-    return true;
+    for (int column = (int)best; column >= 0; column--) {
+        if (strcmp(name, names[column]) != 0) continue;
+        pn_active_isa = (pn_isa_column)column;
+        return true;
+    }
+    return false;
 }

@@ -1,5 +1,6 @@
 // Exact sums of 8- and 16-bit integers and of their squares. Each loop knows one signedness; the
 // other is reached by flipping the top bit, which moves every value by `bias`.
+// Also compiled for: neon_dot
 #include "fold/kernels/fold.h"
 #include "simd/simd.h"
 
