@@ -87,6 +87,14 @@ def pn(backend):
 
 
 @pytest.fixture
+def schedules():
+    """A function that gives the names of the schedules chosen since it was last called."""
+    _native.watch_schedules(True)
+    yield functools.partial(_native.watch_schedules, True)
+    _native.watch_schedules(False)
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

@@ -160,4 +160,13 @@ def note_fork():
     capi.pn_note_fork()
 
 
+def watch_schedules(bint watch):
+    """For tests: return the names of the schedules chosen while watching, and start or stop."""
+    names = []
+    while capi.pn_noted_schedule(len(names)):
+        names.append(capi.pn_noted_schedule(len(names)).decode())
+    capi.pn_watch_schedules(watch)
+    return set(names)
+
+
 include "yolo.pxi"

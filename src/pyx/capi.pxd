@@ -80,3 +80,8 @@ cdef extern from "pynorm.h" nogil:
     void pn_set_num_threads(int count)
     int pn_get_num_threads()
     void pn_note_fork()
+
+
+cdef extern from "core/schedule.h" nogil:
+    void pn_watch_schedules(bint watch)
+    const char *pn_noted_schedule(int index)
