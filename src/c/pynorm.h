@@ -10,7 +10,7 @@ extern "C" {
 
 typedef enum { PN_OK, PN_NO_MEMORY, PN_NOTHING_SELECTED } pn_status;
 
-// Booleans travel as PN_U8. pynorm/_dtypes.py lists the same order.
+// pynorm/_dtypes.py lists the same order.
 typedef enum {
     PN_F16,
     PN_BF16,
@@ -24,6 +24,7 @@ typedef enum {
     PN_I32,
     PN_U64,
     PN_I64,
+    PN_BOOL, // one byte; any but 0 is true, and counts as 1
 } pn_dtype;
 
 // ---- Loop nests ----
@@ -88,6 +89,7 @@ typedef struct {
     pn_dtype mean_dtype, std_dtype;     // of those two; CUDA takes only PN_F64
     void *saved_mean, *saved_rstd;      // per result; both or neither NULL
     bool y_is_reused;                   // y's pages exist already, so streaming stores may pay
+    bool x_is_swapped;                  // the bytes of each element are in reverse order; CPU only
 } pn_norm_args;
 
 pn_status pn_norm(const pn_norm_args *args);
@@ -98,9 +100,26 @@ bool pn_has_zero(const void *values, pn_dtype dtype, int64_t count);
 
 // ---- Reductions ----
 
+// core/reductions.h describes each. CUDA has those up to PN_MOMENTS.
 // PN_MOMENTS is PN_MEAN_STD whose partial results take the `moments` form for every dtype, so
 // that those of different dtypes merge. Merge and finish them as PN_MEAN_STD of PN_F64.
-typedef enum { PN_SUM, PN_MEAN, PN_MIN, PN_MAX, PN_MEAN_STD, PN_MOMENTS } pn_reduction;
+typedef enum {
+    PN_SUM,
+    PN_MEAN,
+    PN_MIN,
+    PN_MAX,
+    PN_MEAN_STD,
+    PN_MOMENTS,
+    PN_VAR,
+    PN_STD,
+    PN_MIN_MAX,
+    PN_ARGMIN,
+    PN_ARGMAX,
+} pn_reduction;
+
+// A further operand of PN_ARGMIN and PN_ARGMAX: the index that they would give for an element.
+// It does not move in kept loops.
+enum { PN_INDEX = PN_FOLD_OPERANDS };
 
 // What is known of one result after part of its input: five 8-byte words, `count` first.
 // Where count is 0 the other words mean nothing.
@@ -130,9 +149,10 @@ typedef struct {
     bool skipna;
     double ddof;
     const void *initial; // one x_dtype value for PN_MIN and PN_MAX, or NULL
-    void *result;        // the mean, for PN_MEAN_STD
+    void *result;        // the mean, for PN_MEAN_STD; the minimum, for PN_MIN_MAX
     double *std;         // for PN_MEAN_STD
     bool std_squared;    // store the variance in its place
+    void *maximum;       // for PN_MIN_MAX
 } pn_finish_args;
 
 typedef struct {
@@ -141,6 +161,10 @@ typedef struct {
     const uint8_t *mask;  // non-zero selects; may be NULL
     pn_partial *partials; // if not NULL, takes the place of the finished results
     pn_finish_args finish;
+    // The CPU's alone:
+    bool x_is_swapped;   // the bytes of each element are in reverse order
+    bool all_or_nothing; // a call that fails leaves the results unwritten
+    int64_t first_index; // PN_INDEX where the nest starts: not 0 if a reduced loop was flipped
 } pn_reduce_args;
 
 // PN_NOTHING_SELECTED: some minimum or maximum had no element, no `initial` and no NaN to give.

@@ -12,6 +12,7 @@
 
 PN_INLINE int pn_size(pn_dtype dtype) {
     switch (dtype) {
+    case PN_BOOL:
     case PN_U8:
     case PN_I8: return 1;
     case PN_F32:
@@ -26,7 +27,10 @@ PN_INLINE int pn_size(pn_dtype dtype) {
 
 PN_INLINE bool pn_is_float(pn_dtype dtype) { return dtype <= PN_F64; }
 PN_INLINE bool pn_is_signed_int(pn_dtype dtype) { return dtype >= PN_U8 && dtype % 2 == 1; }
-PN_INLINE bool pn_is_small_int(pn_dtype dtype) { return dtype >= PN_U8 && dtype <= PN_I16; }
+PN_INLINE bool pn_is_small_int(pn_dtype dtype) {
+    return (dtype >= PN_U8 && dtype <= PN_I16) || dtype == PN_BOOL;
+}
+PN_INLINE bool pn_is_64_bit_int(pn_dtype dtype) { return dtype == PN_U64 || dtype == PN_I64; }
 
 // The bits of the value that every other beats, as a maximum or as a minimum.
 PN_INLINE uint64_t pn_neutral_extreme(pn_dtype dtype, bool greatest) {

@@ -156,7 +156,7 @@ void pn_sum_block(pn_folder *f, const pn_block *block) {
 
     if (has_wide_lanes(p)) {
         gather(f, block, PN_FOLD_SUM, f->wide.sum, f->sums.sum);
-        if (squares || t.dtype >= PN_U64)
+        if (squares || pn_is_64_bit_int(t.dtype))
             gather(f, block, PN_FOLD_SUM, f->wide.squares, f->sums.squares);
         if (counted) gather(f, block, PN_FOLD_SUM, f->wide.count, f->sums.count);
     }

@@ -80,7 +80,7 @@ static void sum_values(pn_folder *f, const pn_block *block, pn_totals t) {
 
 // Only sums of 64-bit integers have a second part.
 static bool is_split(const pn_fold_plan *p) {
-    return p->args.kind == PN_FOLD_SUM && p->summed >= PN_U64;
+    return p->args.kind == PN_FOLD_SUM && pn_is_64_bit_int(p->summed);
 }
 
 pn_totals pn_folded_totals(const pn_folder *f, pn_totals t) {

@@ -3,15 +3,15 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "core/reductions.h"
 #include "stats/few_rows.h"
 #include "stats/finish.h"
 
 static pn_fold_kind kind_of(pn_reduction op, pn_dtype dtype) {
-    switch (op) {
-    case PN_MIN: return PN_FOLD_MIN;
-    case PN_MAX: return PN_FOLD_MAX;
-    case PN_SUM:
-    case PN_MEAN: return PN_FOLD_SUM;
+    switch (pn_describe(op).gathers) {
+    case PN_GATHERS_LEAST: return PN_FOLD_MIN;
+    case PN_GATHERS_GREATEST: return PN_FOLD_MAX;
+    case PN_GATHERS_SUM: return PN_FOLD_SUM;
     default: return pn_is_small_int(dtype) ? PN_FOLD_SQUARES : PN_FOLD_MOMENTS;
     }
 }

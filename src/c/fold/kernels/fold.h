@@ -12,7 +12,8 @@ typedef struct {
     int64_t x_stride, mask_stride; // bytes from row to row
     pn_dtype dtype;
     bool across, skipna;
-    int group; // across rows, how many are read side by side: a power of two
+    bool swapped; // each element's bytes are in reverse order
+    int group;    // across rows, how many are read side by side: a power of two
 } pn_tile;
 
 // A long row is read as four streams side by side, which memory serves a quarter faster than one.
