@@ -4,7 +4,7 @@
 
 #include "fold/kernels/copy.h"
 
-static bool has_wide_lanes(const pn_fold_plan *p) { return p->copies * p->run > 1; }
+static bool has_extra_columns(const pn_fold_plan *p) { return p->copies * p->run > 1; }
 
 static pn_sum_kernel *sum_kernel(const pn_tile *t) {
     pn_dtype precision = pn_sum_precision(t->dtype);
@@ -16,8 +16,8 @@ static pn_sum_kernel *sum_kernel(const pn_tile *t) {
 
 static void sum_tile(const pn_tile *t, const pn_sums *out) { sum_kernel(t)(t, out); }
 
-static pn_sums carve_sums(uintptr_t *cursor, int64_t lanes) {
-    int64_t bytes = (lanes + PN_LANE_PADDING) * (int64_t)sizeof(double);
+static pn_sums carve_sums(uintptr_t *cursor, int64_t count) {
+    int64_t bytes = (count + PN_LANE_PADDING) * (int64_t)sizeof(double);
     pn_sums sums = {.sum = pn_carve(cursor, bytes)};
     sums.squares = sums.lower_sum = pn_carve(cursor, bytes);
     sums.count = pn_carve(cursor, bytes);
@@ -28,8 +28,8 @@ void pn_carve_folder(pn_folder *f, const pn_fold_plan *p, uintptr_t *cursor) {
     int64_t width = p->copies * p->tile * p->run, room = width + PN_LANE_PADDING;
     f->plan = p;
     f->sums = carve_sums(cursor, p->tile);
-    f->wide = has_wide_lanes(p) ? carve_sums(cursor, width) : f->sums;
-    f->spare = pn_carve(cursor, has_wide_lanes(p) ? room * 8 : 0);
+    f->wide = has_extra_columns(p) ? carve_sums(cursor, width) : f->sums;
+    f->spare = pn_carve(cursor, has_extra_columns(p) ? room * 8 : 0);
     f->minus_pivot = pn_carve(cursor, room * 8);
     f->scale = pn_carve(cursor, room * 8);
     f->is_scaled = f->is_pivoted = f->frames_are_plain = f->totals_are_clear = false;
@@ -40,13 +40,13 @@ void pn_carve_folder(pn_folder *f, const pn_fold_plan *p, uintptr_t *cursor) {
     f->staged_mask = pn_carve(cursor, p->stage_mask ? PN_STAGE_BYTES : 0);
 }
 
-void pn_set_frames(pn_folder *f, const double *pivot, const double *scale, int64_t lanes) {
+void pn_set_frames(pn_folder *f, const double *pivot, const double *scale, int64_t results) {
     const pn_fold_plan *p = f->plan;
     pn_dtype precision = pn_sum_precision(p->summed);
-    PN_REAL_KERNEL(pn_write_frames, precision)(f->minus_pivot, f->scale, pivot, scale, lanes,
+    PN_REAL_KERNEL(pn_write_frames, precision)(f->minus_pivot, f->scale, pivot, scale, results,
                                                p->run);
     f->frames_are_plain = false;
-    int64_t bytes = lanes * p->run * pn_size(precision);
+    int64_t bytes = results * p->run * pn_size(precision);
     pn_repeat(f->minus_pivot, bytes, p->copies), pn_repeat(f->scale, bytes, p->copies);
 }
 
@@ -88,10 +88,10 @@ static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
     pn_tile t = {
         .x = p->args.x + block->unit.at.offset[PN_X],
         .mask = p->args.mask ? p->args.mask + block->unit.at.offset[PN_MASK] : NULL,
-        .rows = p->across ? block->steps / per_row : block->unit.lanes,
-        .width = p->across ? copies * block->unit.lanes * p->run : block->steps,
-        .x_stride = p->across ? per_row * p->steps.step[PN_X] : p->lanes.step[PN_X],
-        .mask_stride = p->across ? per_row * p->steps.step[PN_MASK] : p->lanes.step[PN_MASK],
+        .rows = p->across ? block->steps / per_row : block->unit.results,
+        .width = p->across ? copies * block->unit.results * p->run : block->steps,
+        .x_stride = p->across ? per_row * p->steps.step[PN_X] : p->result_loop.step[PN_X],
+        .mask_stride = p->across ? per_row * p->steps.step[PN_MASK] : p->result_loop.step[PN_MASK],
         .dtype = p->args.dtype,
         .across = p->across,
         .skipna = p->args.skipna,
@@ -102,7 +102,7 @@ static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
     return t;
 }
 
-// ---- From the kernel's lanes to one value per result ----
+// ---- From the kernel's columns to one value per result ----
 
 // Adds float64 sums, or compares values of x's dtype. Across rows it takes whole vectors, which
 // the buffers have room for.
@@ -124,18 +124,19 @@ static void fold_dense(const pn_folder *f, pn_fold_kind kind, const void *from, 
 
 // The copies fold across, eight at a time if there are many, and then the runs along.
 static void gather(const pn_folder *f, const pn_block *block, pn_fold_kind kind, void *wide,
-                   void *results) {
-    int64_t copies = copies_in(f->plan, block), run = f->plan->run, width = block->unit.lanes * run;
+                   void *to) {
+    int64_t copies = copies_in(f->plan, block), run = f->plan->run,
+            width = block->unit.results * run;
     void *spare = f->spare;
     if (copies > 8 && copies % 8 == 0) {
         fold_dense(f, kind, wide, 8, copies / 8 * width, true, spare);
         copies /= 8, spare = wide, wide = f->spare;
     }
     if (copies > 1 || run == 1) {
-        fold_dense(f, kind, wide, copies, width, true, run == 1 ? results : spare);
+        fold_dense(f, kind, wide, copies, width, true, run == 1 ? to : spare);
         wide = spare;
     }
-    if (run > 1) fold_dense(f, kind, wide, block->unit.lanes, run, false, results);
+    if (run > 1) fold_dense(f, kind, wide, block->unit.results, run, false, to);
 }
 
 // ---- Sums ----
@@ -154,7 +155,7 @@ void pn_sum_block(pn_folder *f, const pn_block *block) {
                    f->is_pivoted};
     sum_tile(&t, &out);
 
-    if (has_wide_lanes(p)) {
+    if (has_extra_columns(p)) {
         gather(f, block, PN_FOLD_SUM, f->wide.sum, f->sums.sum);
         if (squares || pn_is_64_bit_int(t.dtype))
             gather(f, block, PN_FOLD_SUM, f->wide.squares, f->sums.squares);
@@ -173,14 +174,14 @@ void pn_extreme_block(pn_folder *f, const pn_block *block, char *extremes) {
     pn_extreme_kernel *find = PN_KERNEL(pn_find_extremes);
     bool greatest = p->args.kind == PN_FOLD_MAX;
     pn_tile t = tile_of(f, block);
-    if (p->across && !has_wide_lanes(p)) {
+    if (p->across && !has_extra_columns(p)) {
         find(&t, greatest, !p->is_one_block, extremes);
         return;
     }
-    char *results = p->is_one_block ? extremes : (char *)f->sums.sum;
-    find(&t, greatest, false, has_wide_lanes(p) ? (char *)f->wide.sum : results);
-    if (has_wide_lanes(p)) gather(f, block, p->args.kind, f->wide.sum, results);
+    char *found = p->is_one_block ? extremes : (char *)f->sums.sum;
+    find(&t, greatest, false, has_extra_columns(p) ? (char *)f->wide.sum : found);
+    if (has_extra_columns(p)) gather(f, block, p->args.kind, f->wide.sum, found);
     if (p->is_one_block) return;
-    t = pn_dense_row(results, block->unit.lanes, t.dtype);
+    t = pn_dense_row(found, block->unit.results, t.dtype);
     find(&t, greatest, true, extremes);
 }

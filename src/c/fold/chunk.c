@@ -10,7 +10,7 @@ static const pn_frame_rules f32_rules = {0x1p126, 0x1p-100, 0x1p-26, 0x1p-80,
 static const pn_frame_rules f64_rules = {0x1p900, 0x1p-800, 0x1p-340, 0x1p-600,
                                          0x1p600, PN_F64,   false};
 
-// Two changes of scale and three of pivot are the most that a finite lane needs.
+// Two changes of scale and three of pivot are the most that a finite result needs.
 enum { MAX_ATTEMPTS = 6 };
 
 static pn_frame_rules rules_of(const pn_fold_plan *p) {
@@ -25,16 +25,16 @@ static void sum_moments(pn_folder *f, const pn_block *block, pn_totals t,
                         const pn_frame_rules *rules) {
     const pn_totals_kernels *math = PN_KERNEL(pn_totals_math);
     const pn_fold_plan *p = f->plan;
-    int64_t lanes = block->unit.lanes;
+    int64_t results = block->unit.results;
     pn_sum_block(f, block);
     for (int attempt = 1; attempt < MAX_ATTEMPTS && pn_is_framed(p->args.kind, p->summed);
          attempt++) {
-        bool rescaled = math->rescale(t, &f->sums, lanes, rules);
+        bool rescaled = math->rescale(t, &f->sums, results, rules);
         bool moved = !rescaled && p->args.kind == PN_FOLD_MOMENTS &&
-                     math->recentre(t, &f->sums, lanes, rules, 1);
+                     math->recentre(t, &f->sums, results, rules, 1);
         if (!rescaled && !moved) break;
         f->is_scaled |= rescaled, f->is_pivoted |= moved;
-        pn_set_frames(f, t.pivot, t.scale, lanes);
+        pn_set_frames(f, t.pivot, t.scale, results);
         pn_sum_block(f, block);
     }
 }
@@ -48,33 +48,33 @@ static void guess_pivots(pn_folder *f, const pn_block *block, pn_totals t,
                               : 64;
     if (block->steps < (p->across ? 4 : 32) * steps) return;
     pn_sum_block(f, &(pn_block){block->unit, steps});
-    // A pivot of 0 saves an addition. Across rows, one lane of many would take that away anyway.
+    // A pivot of 0 saves an addition. Across rows, one result of many would take that away anyway.
     double reach = p->across ? 0 : 0.8;
     f->is_pivoted =
-        PN_KERNEL(pn_totals_math)->recentre(t, &f->sums, block->unit.lanes, rules, reach);
-    if (f->is_pivoted) pn_set_frames(f, t.pivot, t.scale, block->unit.lanes);
+        PN_KERNEL(pn_totals_math)->recentre(t, &f->sums, block->unit.results, rules, reach);
+    if (f->is_pivoted) pn_set_frames(f, t.pivot, t.scale, block->unit.results);
 }
 
 // A float32 sum can overflow where the total, or the mean, does not.
 static void sum_again_scaled(pn_folder *f, const pn_block *block, pn_totals t) {
-    int64_t lanes = block->unit.lanes;
-    pn_reset_frames(t, lanes);
-    for (int64_t i = 0; i < lanes; i++)
+    int64_t results = block->unit.results;
+    pn_reset_frames(t, results);
+    for (int64_t i = 0; i < results; i++)
         if (!isfinite(f->sums.sum[i])) t.scale[i] = 0x1p-16;
-    pn_set_frames(f, t.pivot, t.scale, lanes);
+    pn_set_frames(f, t.pivot, t.scale, results);
     f->is_scaled = true;
     pn_sum_block(f, block);
     f->is_scaled = false;
-    for (int64_t i = 0; i < lanes; i++) f->sums.sum[i] /= t.scale[i];
-    pn_reset_frames(t, lanes);
-    pn_set_frames(f, t.pivot, t.scale, lanes);
+    for (int64_t i = 0; i < results; i++) f->sums.sum[i] /= t.scale[i];
+    pn_reset_frames(t, results);
+    pn_set_frames(f, t.pivot, t.scale, results);
 }
 
 static void sum_values(pn_folder *f, const pn_block *block, pn_totals t) {
     pn_dtype dtype = f->plan->summed;
     pn_sum_block(f, block);
     if ((dtype == PN_F32 || dtype == PN_BF16) &&
-        PN_KERNEL(pn_totals_math)->newly_spoiled(t.sum, f->sums.sum, block->unit.lanes))
+        PN_KERNEL(pn_totals_math)->newly_spoiled(t.sum, f->sums.sum, block->unit.results))
         sum_again_scaled(f, block, t);
 }
 
@@ -91,22 +91,22 @@ pn_totals pn_folded_totals(const pn_folder *f, pn_totals t) {
     return t;
 }
 
-static void add_block(const pn_folder *f, pn_totals t, int64_t lanes) {
+static void add_block(const pn_folder *f, pn_totals t, int64_t results) {
     const pn_totals_kernels *math = PN_KERNEL(pn_totals_math);
-    math->add_plain(t.count, f->sums.count, lanes);
-    math->add(t.sum, t.sum_lo, f->sums.sum, lanes);
+    math->add_plain(t.count, f->sums.count, results);
+    math->add(t.sum, t.sum_lo, f->sums.sum, results);
     if (f->plan->args.kind >= PN_FOLD_SQUARES)
-        math->add(t.squares, t.squares_lo, f->sums.squares, lanes);
-    if (is_split(f->plan)) math->add(t.sum, t.sum_lo, f->sums.lower_sum, lanes);
+        math->add(t.squares, t.squares_lo, f->sums.squares, results);
+    if (is_split(f->plan)) math->add(t.sum, t.sum_lo, f->sums.lower_sum, results);
 }
 
-// A lane that has left the neutral value has seen an element. Only otherwise is counting needed.
+// A result that has left the neutral value has seen an element. Only otherwise is counting needed.
 static void note_selected(pn_folder *f, const pn_block *block, pn_totals t) {
     const pn_fold_plan *p = f->plan;
     int size = pn_size(p->summed);
     uint64_t neutral = pn_neutral_extreme(p->summed, p->args.kind == PN_FOLD_MAX);
     bool in_doubt = false;
-    for (int64_t i = 0; i < block->unit.lanes; i++) {
+    for (int64_t i = 0; i < block->unit.results; i++) {
         if (t.count[i] > 0) continue;
         const char *value = (char *)t.sum + i * size;
         bool is_neutral = true;
@@ -115,7 +115,7 @@ static void note_selected(pn_folder *f, const pn_block *block, pn_totals t) {
     }
     if (!in_doubt) return;
     pn_sum_block(f, block);
-    PN_KERNEL(pn_totals_math)->add_plain(t.count, f->sums.count, block->unit.lanes);
+    PN_KERNEL(pn_totals_math)->add_plain(t.count, f->sums.count, block->unit.results);
 }
 
 static void start_chunk(pn_folder *f, pn_totals t) {
@@ -151,7 +151,7 @@ void pn_fold_chunk(pn_folder *f, const pn_unit *unit, int64_t chunk, const pn_to
     int64_t row = begin / p->steps.size, step = begin % p->steps.size;
     for (int64_t done = begin; done < end;) {
         pn_block block = {
-            {pn_advance(pn_locate(unit->at, &p->reduced, row), &p->steps, step), unit->lanes},
+            {pn_advance(pn_locate(unit->at, &p->reduced, row), &p->steps, step), unit->results},
             pn_min(p->block, pn_min(p->steps.size - step, end - done))};
         if (block.steps > p->steps_per_row) block.steps &= -p->steps_per_row;
         if (pn_is_extreme(kind)) {
@@ -163,7 +163,7 @@ void pn_fold_chunk(pn_folder *f, const pn_unit *unit, int64_t chunk, const pn_to
                 sum_values(f, &block, t);
             else
                 sum_moments(f, &block, t, &rules);
-            if (!p->is_one_block) add_block(f, t, unit->lanes);
+            if (!p->is_one_block) add_block(f, t, unit->results);
         }
         done += block.steps, step += block.steps;
         if (step == p->steps.size) row++, step = 0;

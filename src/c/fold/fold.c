@@ -34,11 +34,12 @@ static pn_totals totals_of_task(const job *j, int64_t task) {
 PN_INLINE pn_unit unit_at(const pn_fold_plan *p, int64_t index) {
     int64_t first = index % p->tiles * p->tile;
     pn_place at = pn_locate((pn_place){0}, &p->kept, index / p->tiles);
-    return (pn_unit){pn_advance(at, &p->lanes, first), pn_min(p->tile, p->lanes.size - first)};
+    return (pn_unit){pn_advance(at, &p->result_loop, first),
+                     pn_min(p->tile, p->result_loop.size - first)};
 }
 
-static void merge(const pn_fold_plan *p, pn_totals into, pn_totals from, int64_t lanes) {
-    pn_merge_totals(into, from, lanes, p->args.kind, p->summed, p->counted);
+static void merge(const pn_fold_plan *p, pn_totals into, pn_totals from, int64_t results) {
+    pn_merge_totals(into, from, results, p->args.kind, p->summed, p->counted);
 }
 
 // With enough units, each thread folds whole ones and consumes them while they are in its cache.
@@ -54,7 +55,7 @@ static void run_units(void *context, int64_t begin, int64_t end, int thread) {
         if (folds) pn_fold_chunk(&w.folder, &unit, 0, &w.unit);
         for (int64_t chunk = 1; folds && chunk < p->chunks; chunk++) {
             pn_fold_chunk(&w.folder, &unit, chunk, &w.chunk);
-            merge(p, w.unit, w.chunk, unit.lanes);
+            merge(p, w.unit, w.chunk, unit.results);
         }
         j->consumer->take(j->consumer->context, &unit, &folded, 0, p->chunks, w.scratch);
     }
@@ -94,14 +95,14 @@ static void run_split(job *j, int threads, int64_t work) {
         for (int64_t task = 0; task < tasks; task++)
             if (task % p->chunks)
                 merge(p, totals_of_task(j, task - task % p->chunks), totals_of_task(j, task),
-                      unit_at(p, task / p->chunks).lanes);
+                      unit_at(p, task / p->chunks).results);
     }
     pn_parallel_balanced(tasks, j->consumer->cost ? threads : 1, work, consume_chunks, j);
 }
 
 pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
     // A result costs about as much as reading this many bytes.
-    int64_t results = pn_turns(&p->kept) * p->lanes.size,
+    int64_t results = pn_turns(&p->kept) * p->result_loop.size,
             per_result = p->args.kind == PN_FOLD_NOTHING            ? 8
                          : pn_is_extreme(p->args.kind) && p->across ? 2
                                                                     : 32;

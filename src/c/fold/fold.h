@@ -35,10 +35,11 @@ typedef struct {
     pn_dtype summed; // the dtype that the kernel sees: x's, or PN_F64
     bool counted;    // elements may be left out
 
-    pn_nest kept; // the kept loops outside `lanes`
-    pn_dim lanes; // the kept loop that units cut up, `tile` results at a time
+    pn_nest kept;       // the kept loops outside `result_loop`
+    pn_dim result_loop; // the kept loop that units cut up, `tile` results at a time
     int64_t tile, tiles, units;
-    int64_t inner_lanes; // if `lanes` joins two loops, the inner one's size, and otherwise 0
+    int64_t
+        inner_results; // if `result_loop` joins two loops, the inner one's size, and otherwise 0
 
     pn_nest reduced; // the reduced loops outside `steps`
     pn_dim steps;    // the reduced loop that blocks cut up, `block` steps at a time
@@ -65,7 +66,7 @@ void pn_plan_fold(pn_fold_plan *plan, const pn_fold_args *args);
 
 typedef struct {
     pn_place at;
-    int64_t lanes;
+    int64_t results;
 } pn_unit;
 
 // Receives a folded unit. If it was split, several threads may each get a part of it: shares
@@ -86,25 +87,25 @@ PN_INLINE bool pn_is_extreme(pn_fold_kind kind) {
     return kind == PN_FOLD_MIN || kind == PN_FOLD_MAX;
 }
 
-// Whether the lanes have pivots and scales of their own.
+// Whether the results have pivots and scales of their own.
 PN_INLINE bool pn_is_framed(pn_fold_kind kind, pn_dtype dtype) {
     return kind >= PN_FOLD_SQUARES && !pn_is_small_int(dtype);
 }
 
 // Extremes as a tile to fold into others: whole vectors, which their buffers have room for.
-PN_INLINE pn_tile pn_dense_row(const void *values, int64_t lanes, pn_dtype dtype) {
+PN_INLINE pn_tile pn_dense_row(const void *values, int64_t results, pn_dtype dtype) {
     return (pn_tile){.x = values,
                      .rows = 1,
-                     .width = pn_round_up(lanes, 64 / pn_size(dtype)),
+                     .width = pn_round_up(results, 64 / pn_size(dtype)),
                      .dtype = dtype,
                      .across = true,
                      .group = 1};
 }
 
-pn_totals pn_carve_totals(uintptr_t *cursor, int64_t lanes);
-void pn_reset_frames(pn_totals totals, int64_t lanes); // to a pivot of 0 and a scale of 1
+pn_totals pn_carve_totals(uintptr_t *cursor, int64_t results);
+void pn_reset_frames(pn_totals totals, int64_t results); // to a pivot of 0 and a scale of 1
 // Minima and maxima are `counted` only if elements may be left out; then count is just 0 or not.
-void pn_clear_totals(pn_totals totals, int64_t lanes, pn_fold_kind kind, pn_dtype dtype,
+void pn_clear_totals(pn_totals totals, int64_t results, pn_fold_kind kind, pn_dtype dtype,
                      bool counted);
-void pn_merge_totals(pn_totals into, pn_totals from, int64_t lanes, pn_fold_kind kind,
+void pn_merge_totals(pn_totals into, pn_totals from, int64_t results, pn_fold_kind kind,
                      pn_dtype dtype, bool counted);

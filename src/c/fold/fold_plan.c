@@ -10,7 +10,7 @@ enum {
     REVISITED_TILE_BYTES = 128 << 10,
     MAX_TASKS = 64,
     MIN_CHUNK_BYTES = 128 << 10,
-    MAX_SPLIT_LANES = 32 << 10, // the totals of all chunks stay under 2 MB
+    MAX_SPLIT_RESULTS = 32 << 10, // the totals of all chunks stay under 2 MB
 };
 
 static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
@@ -48,28 +48,28 @@ static void join_small_samples(pn_fold_plan *p) {
         outer.step[PN_Y] != inner->size * inner->step[PN_Y] ||
         outer.step[PN_RESULT] != inner->size * inner->step[PN_RESULT])
         return;
-    p->inner_lanes = inner->size;
+    p->inner_results = inner->size;
     inner->size *= outer.size, inner->step[PN_PARAM] = 0;
     pn_remove(&p->kept, 0);
 }
 
-static void take_loops(pn_fold_plan *p, bool across, int lanes, int steps) {
+static void take_loops(pn_fold_plan *p, bool across, int kept, int steps) {
     p->across = across;
 
-    p->lanes = pn_remove(&p->kept, lanes);
+    p->result_loop = pn_remove(&p->kept, kept);
     p->steps = pn_remove(&p->reduced, steps);
-    p->element = across ? p->lanes : p->steps;
+    p->element = across ? p->result_loop : p->steps;
 }
 
 // The innermost loop is reduced but short, and another reduced loop is long: channels-last
-// groups, small feature maps, narrow crops. Its elements become lanes, added up after each block.
+// groups, small feature maps, narrow crops. Its elements become columns, added up after each block.
 static bool take_runs(pn_fold_plan *p) {
     if (p->reduced.rank < 2) return false;
-    pn_dim run = innermost(&p->reduced), lanes = innermost(&p->kept);
+    pn_dim run = innermost(&p->reduced), kept = innermost(&p->kept);
     pn_dim steps = p->reduced.dims[p->reduced.rank - 2];
-    bool side_by_side = p->kept.rank && runs_on(&lanes, &run, run.size);
+    bool side_by_side = p->kept.rank && runs_on(&kept, &run, run.size);
     if (run.size > MAX_RUN || steps.size < 8 || (!side_by_side && run.size > 4 * steps.size) ||
-        p->inner_lanes)
+        p->inner_results)
         return false;
     p->reduced.rank--;
     take_loops(p, true, side_by_side ? p->kept.rank - 1 : -1, p->reduced.rank - 1);
@@ -109,7 +109,7 @@ static int64_t even_piece(int64_t total, int64_t most, int64_t granule) {
 // row of a narrow crop, or else as many as fill whole vectors.
 static void choose_copies(pn_fold_plan *p, int64_t most) {
     int64_t width = p->tile * p->run, size = pn_size(p->summed);
-    if (p->tile < p->lanes.size || !runs_on(&p->steps, &p->element, width)) return;
+    if (p->tile < p->result_loop.size || !runs_on(&p->steps, &p->element, width)) return;
     if (innermost(&p->reduced).size >= MIN_WIDTH && width * p->steps.size <= most &&
         p->steps.size <= MAX_RUN) {
         p->copies = p->steps.size;
@@ -127,8 +127,8 @@ static void choose_copies(pn_fold_plan *p, int64_t most) {
     p->steps_per_row = p->copies;
 }
 
-static int64_t whole_samples(const pn_fold_plan *p, int64_t lanes) {
-    return p->inner_lanes ? pn_max(lanes / p->inner_lanes, 1) * p->inner_lanes : lanes;
+static int64_t whole_samples(const pn_fold_plan *p, int64_t results) {
+    return p->inner_results ? pn_max(results / p->inner_results, 1) * p->inner_results : results;
 }
 
 static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
@@ -143,7 +143,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
                        : p->args.kind <= PN_FOLD_SUM ? 1024
                                                      : 256;
         p->tile = whole_samples(
-            p, even_piece(p->lanes.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
+            p, even_piece(p->result_loop.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
         choose_copies(p, most);
         int64_t rows = extreme && !p->counted               ? 1 << 20
                        : pn_is_float(p->summed) && !extreme ? PN_MAX_FLOAT_ROWS
@@ -161,9 +161,10 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
         (p->args.revisited ? REVISITED_TILE_BYTES / all_steps / size : MIN_CHUNK_BYTES / row);
     // Interleaved results share cache lines, so they are copied out together.
     bool interleaved =
-        p->lanes.step[PN_X] && llabs(p->lanes.step[PN_X]) < llabs(p->steps.step[PN_X]);
+        p->result_loop.step[PN_X] && llabs(p->result_loop.step[PN_X]) < llabs(p->steps.step[PN_X]);
     if (staged) rows = interleaved ? 8 : pn_min(rows, stage_room / pn_round_up(p->steps.size, 8));
-    p->tile = whole_samples(p, even_piece(p->lanes.size, pn_max(1, pn_min(rows, MAX_ROWS)), 1));
+    p->tile =
+        whole_samples(p, even_piece(p->result_loop.size, pn_max(1, pn_min(rows, MAX_ROWS)), 1));
     p->block = pn_min(p->steps.size, staged ? stage_room / p->tile / 8 * 8 : most);
 }
 
@@ -179,11 +180,11 @@ static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
     int64_t chunks = pn_ceil_div(MAX_TASKS, p->units);
     int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);
     if (p->args.kind == PN_FOLD_NOTHING) unit_bytes *= 4; // chunks cost nothing, and y may be wider
-    // Clearing and merging a lane costs about as much as folding this many elements into it.
+    // Clearing and merging a result costs about as much as folding this many elements into it.
     int64_t least_steps = p->args.kind == PN_FOLD_NOTHING ? 1 : 480;
     chunks = pn_min(chunks, pn_min(unit_bytes / MIN_CHUNK_BYTES, all_steps * p->run / least_steps));
     chunks = pn_min(chunks, pn_min(pn_turns(&p->reduced) * p->steps.size,
-                                   MAX_SPLIT_LANES / (p->units * p->tile)));
+                                   MAX_SPLIT_RESULTS / (p->units * p->tile)));
     if (p->across && p->args.kind != PN_FOLD_NOTHING) {
         chunks = pn_min(chunks, all_steps / p->copies / 64);
         // Each costs microseconds here, so their number and their size grow together.
@@ -197,13 +198,13 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->args = *args;
     p->summed = args->in_f64 && pn_is_float(args->dtype) ? PN_F64 : args->dtype;
     p->counted = args->mask || args->skipna;
-    p->steps.size = p->inner_lanes = 0, p->copies = p->run = p->steps_per_row = 1;
+    p->steps.size = p->inner_results = 0, p->copies = p->run = p->steps_per_row = 1;
     sort_loops(p);
     join_small_samples(p);
     choose_loops(p);
 
-    bool is_row =
-        (p->across ? p->lanes.size * p->run : p->steps.size) > 1 && args->kind != PN_FOLD_NOTHING;
+    bool is_row = (p->across ? p->result_loop.size * p->run : p->steps.size) > 1 &&
+                  args->kind != PN_FOLD_NOTHING;
     p->stage_x =
         p->summed != args->dtype || (is_row && p->element.step[PN_X] != pn_size(args->dtype));
     p->stage_mask = args->mask && is_row && p->element.step[PN_MASK] != 1;
@@ -211,7 +212,7 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     int64_t all_steps = pn_turns(&p->reduced) * p->steps.size;
     size_blocks(p, all_steps);
     choose_group(p);
-    p->tiles = pn_ceil_div(p->lanes.size, p->tile);
+    p->tiles = pn_ceil_div(p->result_loop.size, p->tile);
     p->units = pn_turns(&p->kept) * p->tiles;
     p->chunks = choose_chunks(p, all_steps);
     p->is_one_block = !p->reduced.rank && p->chunks == 1 && p->steps.size <= p->block &&

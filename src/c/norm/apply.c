@@ -225,8 +225,8 @@ void pn_apply(const pn_apply_plan *p, const pn_unit *unit, const pn_coefficients
     a.from_bytes = p->takes_bytes && !stats->scale;
     a.converts = p->args->x_dtype != p->args->y_dtype && !a.from_bytes;
     memcpy(a.loops, p->outer.dims, (size_t)p->outer.rank * sizeof(pn_dim));
-    if (p->lanes_loop >= 0)
-        a.loops[p->lanes_loop].size = unit->lanes / a.loops[p->lanes_loop].step[PN_RESULT];
+    if (p->result_loop >= 0)
+        a.loops[p->result_loop].size = unit->results / a.loops[p->result_loop].step[PN_RESULT];
     pn_place at = unit->at;
     at.offset[PN_RESULT] = 0;
     if (end - begin < shares) {

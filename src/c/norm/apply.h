@@ -13,7 +13,7 @@ typedef struct {
     const pn_norm_args *args;
     pn_nest outer; // every loop of a unit, with `rows` and `along` as the last two
     pn_nest inner;
-    int lanes_loop, cut_loop; // in `outer`, or -1: the kept loop, and the one that threads share
+    int result_loop, cut_loop; // in `outer`, or -1: the kept loop, and the one that threads share
     int64_t inner_turns;
     pn_dim element; // the strides within a kernel row
     bool patterned, params_in_pattern;
@@ -31,6 +31,6 @@ PN_INLINE bool pn_is_uniform(const pn_dim *dim) {
 void pn_plan_apply(pn_apply_plan *plan, const pn_norm_args *args, const pn_fold_plan *fold);
 int64_t pn_apply_scratch_bytes(const pn_apply_plan *plan);
 
-// Writes shares [begin, end) of a unit's `shares`. `stats` has one entry per lane.
+// Writes shares [begin, end) of a unit's `shares`. `stats` has one entry per result.
 void pn_apply(const pn_apply_plan *plan, const pn_unit *unit, const pn_coefficients *stats,
               int64_t begin, int64_t end, int64_t shares, void *scratch);

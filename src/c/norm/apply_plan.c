@@ -15,18 +15,18 @@ static bool runs_on(const pn_dim *outer, const pn_dim *inner, int64_t turns) {
 }
 
 // Of the kept loop that units cut up.
-static int64_t lanes_per_turn(const pn_fold_plan *fold) { return pn_max(fold->inner_lanes, 1); }
+static int64_t results_per_turn(const pn_fold_plan *fold) { return pn_max(fold->inner_results, 1); }
 
 // A unit's loops by falling |y|. `result` becomes the step through the unit's coefficients.
 static void collect_loops(pn_nest *loops, const pn_norm_args *args, const pn_fold_plan *fold) {
     loops->rank = 0;
     for (int d = 0; d < args->nest->rank; d++) {
         pn_dim dim = args->nest->dims[d];
-        if (dim.step[PN_RESULT] && !fold->inner_lanes &&
-            (dim.step[PN_RESULT] != fold->lanes.step[PN_RESULT] || fold->tile == 1))
+        if (dim.step[PN_RESULT] && !fold->inner_results &&
+            (dim.step[PN_RESULT] != fold->result_loop.step[PN_RESULT] || fold->tile == 1))
             continue;
-        if (dim.step[PN_RESULT]) dim.step[PN_RESULT] /= fold->lanes.step[PN_RESULT];
-        if (dim.step[PN_RESULT] == lanes_per_turn(fold))
+        if (dim.step[PN_RESULT]) dim.step[PN_RESULT] /= fold->result_loop.step[PN_RESULT];
+        if (dim.step[PN_RESULT] == results_per_turn(fold))
             dim.size = fold->tile / dim.step[PN_RESULT];
         if (!args->weight && !args->bias) dim.step[PN_PARAM] = 0;
         int at = loops->rank++;
@@ -54,7 +54,7 @@ static pn_dim join_rows(pn_apply_plan *p, const pn_fold_plan *fold) {
         int64_t width = p->inner_turns * along.size;
         bool joins_more = p->inner.rank || pn_is_uniform(&next) ||
                           (loops->rank > 1 && pn_is_uniform(&loops->dims[loops->rank - 2]));
-        bool is_cut = along.step[PN_RESULT] == lanes_per_turn(fold) && fold->tiles > 1;
+        bool is_cut = along.step[PN_RESULT] == results_per_turn(fold) && fold->tiles > 1;
         if (is_cut || !runs_on(&next, &p->element, width) ||
             width >= (joins_more ? MIN_REUSED_ROW : MIN_ROW / 2))
             break;
@@ -96,16 +96,16 @@ static pn_dim take_rows(pn_apply_plan *p, const pn_fold_plan *fold, pn_dim along
                                       (next.step[PN_PARAM] && p->params_in_pattern)
                                 : next.step[PN_PARAM] && along.step[PN_PARAM];
     // Small samples are in cache together, so one group of each can be the rows instead.
-    if (changes && !p->patterned && fold->inner_lanes && p->outer.rank == 2 &&
+    if (changes && !p->patterned && fold->inner_results && p->outer.rank == 2 &&
         !p->outer.dims[0].step[PN_PARAM])
         return pn_remove(&p->outer, 0);
     return changes ? pn_single_turn : pn_remove(&p->outer, p->outer.rank - 1);
 }
 
 static void find_special_loops(pn_apply_plan *p, const pn_fold_plan *fold) {
-    p->lanes_loop = -1, p->cut_loop = pn_longest(&p->outer);
+    p->result_loop = -1, p->cut_loop = pn_longest(&p->outer);
     for (int d = p->outer.rank - 1; d >= 0; d--) {
-        if (p->outer.dims[d].step[PN_RESULT] == lanes_per_turn(fold)) p->lanes_loop = d;
+        if (p->outer.dims[d].step[PN_RESULT] == results_per_turn(fold)) p->result_loop = d;
         if (p->outer.dims[d].size >= 4 * fold->chunks) p->cut_loop = d;
     }
 }
@@ -136,7 +136,7 @@ void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_pla
     int64_t bytes = pn_turns(args->nest) * size;
     p->stream = should_stream(args, bytes);
     // While a unit is written from cache, the next is fetched, so that reads and writes overlap.
-    int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->lanes.step[PN_X]
+    int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->result_loop.step[PN_X]
                         : fold->kept.rank ? fold->kept.dims[fold->kept.rank - 1].step[PN_X]
                                           : 0;
     bool in_cache = bytes / fold->units <= 4 << 20 && fold->args.kind != PN_FOLD_NOTHING;

@@ -29,7 +29,8 @@ static scratch carve(const norm *n, uintptr_t *cursor) {
 static void save(const norm *n, const pn_unit *unit, void *saved, const void *values) {
     int size = pn_size(n->args->real);
     PN_KERNEL(pn_copy)((char *)saved + unit->at.offset[PN_RESULT] * size,
-                       n->fold.lanes.step[PN_RESULT] * size, values, size, size, unit->lanes);
+                       n->fold.result_loop.step[PN_RESULT] * size, values, size, size,
+                       unit->results);
 }
 
 // Nothing was folded, so the totals are free to hold the values as doubles.
@@ -40,11 +41,11 @@ static void take_given(const pn_norm_args *args, const pn_unit *unit, const pn_t
     const char *std =
         (const char *)args->given_std + unit->at.offset[PN_RESULT] * pn_size(args->std_dtype);
     if (args->mean_dtype == args->real && args->std_dtype == args->real &&
-        PN_REAL_KERNEL(pn_coefficients_of_reals, args->real)(mean, std, unit->lanes, out))
+        PN_REAL_KERNEL(pn_coefficients_of_reals, args->real)(mean, std, unit->results, out))
         return;
-    PN_KERNEL(pn_load_reals_f64)(spare->sum, mean, args->mean_dtype, unit->lanes);
-    PN_KERNEL(pn_load_reals_f64)(spare->squares, std, args->std_dtype, unit->lanes);
-    PN_KERNEL(pn_coefficients_given)(spare->sum, spare->squares, unit->lanes, args->real, out);
+    PN_KERNEL(pn_load_reals_f64)(spare->sum, mean, args->mean_dtype, unit->results);
+    PN_KERNEL(pn_load_reals_f64)(spare->squares, std, args->std_dtype, unit->results);
+    PN_KERNEL(pn_coefficients_given)(spare->sum, spare->squares, unit->results, args->real, out);
 }
 
 static void take_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
@@ -56,7 +57,8 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
     if (args->scaling == PN_GIVEN)
         take_given(args, unit, totals, &s.stats);
     else
-        PN_KERNEL(pn_coefficients_of_totals)(*totals, unit->lanes, args, &s.stats, s.mean, s.rstd);
+        PN_KERNEL(pn_coefficients_of_totals)(*totals, unit->results, args, &s.stats, s.mean,
+                                             s.rstd);
     if (args->saved_mean && begin == 0) {
         save(n, unit, args->saved_mean, s.mean);
         save(n, unit, args->saved_rstd, s.rstd);

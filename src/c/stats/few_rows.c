@@ -11,8 +11,8 @@ typedef struct {
 static bool fits(const pn_reduce_args *args, const pn_fold_plan *p) {
     return p->args.kind == PN_FOLD_SUM && pn_is_float(p->summed) && !args->partials &&
            args->finish.result_dtype == p->summed && p->across && p->is_one_block &&
-           p->steps.size <= p->group && p->copies * p->run == 1 && p->lanes.step[PN_RESULT] == 1 &&
-           !p->stage_x && !p->counted;
+           p->steps.size <= p->group && p->copies * p->run == 1 &&
+           p->result_loop.step[PN_RESULT] == 1 && !p->stage_x && !p->counted;
 }
 
 static void sum_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
@@ -22,7 +22,7 @@ static void sum_unit(void *context, const pn_unit *unit, const pn_totals *totals
     const pn_fold_plan *p = j->plan;
     pn_tile tile = {.x = p->args.x + unit->at.offset[PN_X],
                     .rows = p->steps.size,
-                    .width = unit->lanes,
+                    .width = unit->results,
                     .x_stride = p->steps.step[PN_X],
                     .dtype = p->summed};
     int divisor = j->finish->op == PN_MEAN ? (int)tile.rows : 1;

@@ -42,10 +42,10 @@ static pn_partial partial_of(pn_totals t, int64_t i, pn_fold_kind kind, int size
     return p;
 }
 
-static void load_partials(pn_totals t, const pn_partial *partials, int64_t lanes, pn_fold_kind kind,
-                          pn_dtype dtype) {
-    pn_clear_totals(t, lanes, kind, dtype, true);
-    for (int64_t i = 0; i < lanes; i++) {
+static void load_partials(pn_totals t, const pn_partial *partials, int64_t results,
+                          pn_fold_kind kind, pn_dtype dtype) {
+    pn_clear_totals(t, results, kind, dtype, true);
+    for (int64_t i = 0; i < results; i++) {
         const pn_partial *p = &partials[i];
         if (p->sum.count == 0) continue;
         t.count[i] = p->sum.count;
@@ -75,9 +75,9 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
     reduction *r = context;
     const pn_finish_args *finish = &r->args->finish;
     bool counted = r->plan->counted;
-    int64_t step = r->plan->lanes.step[PN_RESULT];
+    int64_t step = r->plan->result_loop.step[PN_RESULT];
     if (!r->args->partials) {
-        if (!pn_finish_totals(finish, totals, unit->lanes, counted, unit->at.offset[PN_RESULT],
+        if (!pn_finish_totals(finish, totals, unit->results, counted, unit->at.offset[PN_RESULT],
                               step, scratch))
             atomic_store(&r->lacks_result, true);
         return;
@@ -86,20 +86,20 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
     pn_totals t = *totals;
     if (finish->op == PN_MOMENTS && kind == PN_FOLD_SQUARES) {
         // Merging into nothing moves the exact sums to a pivot at the mean.
-        pn_totals centred = pn_carve_totals(&(uintptr_t){(uintptr_t)scratch}, unit->lanes);
+        pn_totals centred = pn_carve_totals(&(uintptr_t){(uintptr_t)scratch}, unit->results);
         kind = PN_FOLD_MOMENTS;
-        pn_clear_totals(centred, unit->lanes, kind, PN_F64, true);
-        pn_merge_totals(centred, t, unit->lanes, kind, PN_F64, true);
+        pn_clear_totals(centred, unit->results, kind, PN_F64, true);
+        pn_merge_totals(centred, t, unit->results, kind, PN_F64, true);
         t = centred;
     }
-    for (int64_t i = 0; i < unit->lanes; i++)
+    for (int64_t i = 0; i < unit->results; i++)
         r->args->partials[unit->at.offset[PN_RESULT] + i * step] =
             partial_of(t, i, kind, pn_size(finish->x_dtype), counted);
 }
 
-static int64_t totals_bytes(int64_t lanes) {
+static int64_t totals_bytes(int64_t results) {
     uintptr_t measured = 0;
-    pn_carve_totals(&measured, lanes);
+    pn_carve_totals(&measured, results);
     return pn_carved_bytes(measured);
 }
 
@@ -130,9 +130,10 @@ pn_status pn_finish(const pn_finish_args *args, const pn_partial *partials, int6
         pn_carve_totals(&(uintptr_t){(uintptr_t)(memory + pn_finish_scratch_bytes(BATCH))}, BATCH);
     bool found = true;
     for (int64_t first = 0; first < count; first += BATCH) {
-        int64_t lanes = pn_min(BATCH, count - first);
-        load_partials(t, partials + first, lanes, kind_of(args->op, args->x_dtype), args->x_dtype);
-        found &= pn_finish_totals(args, &t, lanes, true, first, 1, memory);
+        int64_t results = pn_min(BATCH, count - first);
+        load_partials(t, partials + first, results, kind_of(args->op, args->x_dtype),
+                      args->x_dtype);
+        found &= pn_finish_totals(args, &t, results, true, first, 1, memory);
     }
     free(memory);
     return found ? PN_OK : PN_NOTHING_SELECTED;
@@ -146,11 +147,11 @@ pn_status pn_merge(pn_reduction op, pn_dtype dtype, pn_partial *into, const pn_p
     pn_totals a = pn_carve_totals(&cursor, BATCH), b = pn_carve_totals(&cursor, BATCH);
     pn_fold_kind kind = kind_of(op, dtype);
     for (int64_t first = 0; first < count; first += BATCH) {
-        int64_t lanes = pn_min(BATCH, count - first);
-        load_partials(a, into + first, lanes, kind, dtype);
-        load_partials(b, from + first, lanes, kind, dtype);
-        pn_merge_totals(a, b, lanes, kind, dtype, true);
-        for (int64_t i = 0; i < lanes; i++)
+        int64_t results = pn_min(BATCH, count - first);
+        load_partials(a, into + first, results, kind, dtype);
+        load_partials(b, from + first, results, kind, dtype);
+        pn_merge_totals(a, b, results, kind, dtype, true);
+        for (int64_t i = 0; i < results; i++)
             into[first + i] = partial_of(a, i, kind, pn_size(dtype), true);
     }
     free(memory);

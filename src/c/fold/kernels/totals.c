@@ -1,25 +1,25 @@
-#include "fold/kernels/lanes.h"
+#include "fold/kernels/moments.h"
 
-static void add(double *total, double *lo, const double *addend, int64_t lanes) {
-    EACH_LANE(i) {
+static void add(double *total, double *lo, const double *addend, int64_t results) {
+    EACH_RESULT(i) {
         double a = total[i], b = addend[i], sum = a + b, from_b = sum - a; // Knuth's two-sum
         total[i] = sum;
         lo[i] += (a - (sum - from_b)) + (b - from_b);
     }
 }
 
-static void add_plain(double *total, const double *addend, int64_t lanes) {
-    EACH_LANE(i) total[i] += addend[i];
+static void add_plain(double *total, const double *addend, int64_t results) {
+    EACH_RESULT(i) total[i] += addend[i];
 }
 
-static void fill(double *array, double value, int64_t lanes) { EACH_LANE(i) array[i] = value; }
+static void fill(double *array, double value, int64_t results) { EACH_RESULT(i) array[i] = value; }
 
-static bool newly_spoiled(const double *total, const double *block, int64_t lanes) {
+static bool newly_spoiled(const double *total, const double *block, int64_t results) {
     // Adding one to a full exponent field carries into the sign.
     uint64_t carries = 0;
-    EACH_LANE(i)
+    EACH_RESULT(i)
     carries |= ((uint64_t)(double_bits){block[i]}.bits & 0x7ffull << 52) + (1ull << 52);
-    for (int64_t i = 0; carries >> 63 && i < lanes; i++)
+    for (int64_t i = 0; carries >> 63 && i < results; i++)
         if (is_finite(total[i]) && !is_finite(block[i])) return true;
     return false;
 }
@@ -29,7 +29,7 @@ static bool newly_spoiled(const double *total, const double *block, int64_t lane
 PN_INLINE double wanted_scale(pn_totals t, const pn_sums *block, int64_t i, pn_frame_rules rules) {
     double count = t.count[i] + block->count[i], squares = t.squares[i] + block->squares[i];
     double scale = t.scale[i];
-    // NaN compares false, and a lane that holds an infinity stops at the lowest scale.
+    // NaN compares false, and a result that holds an infinity stops at the lowest scale.
     bool overflows = squares > rules.largest;
     bool underflows =
         (squares < count * rules.least) & (fabs(t.pivot[i]) < rules.safe_pivot) & (scale == 1);
@@ -37,12 +37,13 @@ PN_INLINE double wanted_scale(pn_totals t, const pn_sums *block, int64_t i, pn_f
     return overflows ? lower : underflows ? rules.up : scale;
 }
 
-static bool rescale(pn_totals t, const pn_sums *sums, int64_t lanes, const pn_frame_rules *rules) {
+static bool rescale(pn_totals t, const pn_sums *sums, int64_t results,
+                    const pn_frame_rules *rules) {
     const pn_sums block = *sums;
     const pn_frame_rules r = *rules;
     int64_t any = 0;
-    EACH_LANE(i) any |= wanted_scale(t, &block, i, r) != t.scale[i] ? -1 : 0;
-    if (any) EACH_LANE(i) put(t, i, scaled_to(get(t, i), wanted_scale(t, &block, i, r)));
+    EACH_RESULT(i) any |= wanted_scale(t, &block, i, r) != t.scale[i] ? -1 : 0;
+    if (any) EACH_RESULT(i) put(t, i, scaled_to(get(t, i), wanted_scale(t, &block, i, r)));
     return any;
 }
 
@@ -56,10 +57,10 @@ PN_INLINE bool is_off_centre(pn_totals t, const pn_sums *block, int64_t i, doubl
            (sum != 0);
 }
 
-PN_INLINE bool move_pivots(pn_totals t, pn_sums block, int64_t lanes, pn_frame_rules rules,
+PN_INLINE bool move_pivots(pn_totals t, pn_sums block, int64_t results, pn_frame_rules rules,
                            double reach, bool has_totals) {
     int64_t any = 0;
-    EACH_LANE(i) {
+    EACH_RESULT(i) {
         moments m = get(t, i);
         double mean = m.pivot + (m.sum + block.sum[i]) / ((m.count + block.count[i]) * m.scale);
         double pivot = rounded_to(rules.precision, rules.integer_pivot ? rint(mean) : mean);
@@ -77,20 +78,20 @@ PN_INLINE bool move_pivots(pn_totals t, pn_sums block, int64_t lanes, pn_frame_r
     return any;
 }
 
-static bool recentre(pn_totals t, const pn_sums *sums, int64_t lanes, const pn_frame_rules *rules,
+static bool recentre(pn_totals t, const pn_sums *sums, int64_t results, const pn_frame_rules *rules,
                      double reach) {
     const pn_sums block = *sums;
     int64_t any = 0;
-    EACH_LANE(i) any |= is_off_centre(t, &block, i, reach) ? -1 : 0;
+    EACH_RESULT(i) any |= is_off_centre(t, &block, i, reach) ? -1 : 0;
     if (!any) return false;
     int64_t has_totals = 0;
-    EACH_LANE(i) has_totals |= t.count[i] > 0 ? -1 : 0;
-    return has_totals ? move_pivots(t, block, lanes, *rules, reach, true)
-                      : move_pivots(t, block, lanes, *rules, reach, false);
+    EACH_RESULT(i) has_totals |= t.count[i] > 0 ? -1 : 0;
+    return has_totals ? move_pivots(t, block, results, *rules, reach, true)
+                      : move_pivots(t, block, results, *rules, reach, false);
 }
 
-static void merge_moments(pn_totals into, pn_totals from, int64_t lanes, bool centred) {
-    EACH_LANE(i) {
+static void merge_moments(pn_totals into, pn_totals from, int64_t results, bool centred) {
+    EACH_RESULT(i) {
         moments a = get(into, i), b = get(from, i);
         a.pivot = a.count > 0 ? a.pivot : b.pivot, a.scale = a.count > 0 ? a.scale : b.scale;
         b.pivot = b.count > 0 ? b.pivot : a.pivot, b.scale = b.count > 0 ? b.scale : a.scale;
@@ -106,18 +107,18 @@ static void merge_moments(pn_totals into, pn_totals from, int64_t lanes, bool ce
 
 // ---- Results ----
 
-static void sums_or_means(pn_totals t, int64_t lanes, bool means, double *out) {
+static void sums_or_means(pn_totals t, int64_t results, bool means, double *out) {
     if (means)
-        EACH_LANE(i) out[i] = whole(t.sum[i], t.sum_lo[i]) / t.count[i];
+        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]) / t.count[i];
     else
-        EACH_LANE(i) out[i] = whole(t.sum[i], t.sum_lo[i]);
+        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]);
 }
 
 // The quotient of such a total cannot round onto a half that it is not.
-PN_INLINE bool round_sized(pn_totals t, const double *values, int64_t lanes, double low,
+PN_INLINE bool round_sized(pn_totals t, const double *values, int64_t results, double low,
                            double high, char *out, int size) {
     int64_t doubtful = 0;
-    EACH_LANE(i) {
+    EACH_RESULT(i) {
         double value = values[i];
         doubtful |= (fabs(t.sum[i]) + fabs(t.sum_lo[i]) < 0x1p51) & (value == value) ? 0 : -1;
         // Adding this rounds half to even, and leaves the integer in the low bits.
@@ -131,17 +132,17 @@ PN_INLINE bool round_sized(pn_totals t, const double *values, int64_t lanes, dou
     return !doubtful;
 }
 
-static bool round_small(pn_totals t, const double *values, int64_t lanes, double low, double high,
+static bool round_small(pn_totals t, const double *values, int64_t results, double low, double high,
                         char *out, int size) {
-    return size == 1   ? round_sized(t, values, lanes, low, high, out, 1)
-           : size == 2 ? round_sized(t, values, lanes, low, high, out, 2)
-           : size == 4 ? round_sized(t, values, lanes, low, high, out, 4)
-                       : round_sized(t, values, lanes, low, high, out, 8);
+    return size == 1   ? round_sized(t, values, results, low, high, out, 1)
+           : size == 2 ? round_sized(t, values, results, low, high, out, 2)
+           : size == 4 ? round_sized(t, values, results, low, high, out, 4)
+                       : round_sized(t, values, results, low, high, out, 8);
 }
 
-PN_INLINE void fill_mean_std(pn_totals t, int64_t lanes, double ddof, bool squared, double *mean,
+PN_INLINE void fill_mean_std(pn_totals t, int64_t results, double ddof, bool squared, double *mean,
                              double *std) {
-    EACH_LANE(i) {
+    EACH_RESULT(i) {
         moments m = get(t, i);
         double variance = spread(m) / (m.count > ddof ? m.count * (m.count - ddof) : NAN);
         double unit = inverse_of_power(m.scale);
@@ -150,12 +151,12 @@ PN_INLINE void fill_mean_std(pn_totals t, int64_t lanes, double ddof, bool squar
     }
 }
 
-static void mean_std(pn_totals t, int64_t lanes, double ddof, bool squared, double *mean,
+static void mean_std(pn_totals t, int64_t results, double ddof, bool squared, double *mean,
                      double *std) {
     if (squared)
-        fill_mean_std(t, lanes, ddof, true, mean, std);
+        fill_mean_std(t, results, ddof, true, mean, std);
     else
-        fill_mean_std(t, lanes, ddof, false, mean, std);
+        fill_mean_std(t, results, ddof, false, mean, std);
 }
 
 const pn_totals_kernels PN_DEFINE_KERNEL(pn_totals_math) = {

@@ -2,14 +2,14 @@
 
 #include <stddef.h>
 
-#include "fold/kernels/lanes.h"
+#include "fold/kernels/moments.h"
 
-PN_INLINE pn_coefficients fill_coefficients(pn_totals t, int64_t lanes, pn_scaling scaling,
+PN_INLINE pn_coefficients fill_coefficients(pn_totals t, int64_t results, pn_scaling scaling,
                                             double eps, pn_coefficients out, void *saved_mean,
                                             void *saved_rstd, pn_dtype precision) {
     int64_t any_scaled = 0, any_pivot = 0;
     double largest = precision == PN_F32 ? FLT_MAX : DBL_MAX;
-    EACH_LANE(i) {
+    EACH_RESULT(i) {
         moments m = get(t, i);
         double mean = scaling == PN_RMS ? 0 : mean_of(m), share = 1 / m.count;
         double variance =
@@ -38,10 +38,10 @@ PN_INLINE pn_coefficients fill_coefficients(pn_totals t, int64_t lanes, pn_scali
     return out;
 }
 
-PN_INLINE pn_coefficients coefficients_in(pn_totals t, int64_t lanes, pn_scaling scaling,
+PN_INLINE pn_coefficients coefficients_in(pn_totals t, int64_t results, pn_scaling scaling,
                                           double eps, pn_coefficients out, void *mean, void *rstd,
                                           pn_dtype precision) {
-#define FILL(constant) fill_coefficients(t, lanes, constant, eps, out, mean, rstd, precision)
+#define FILL(constant) fill_coefficients(t, results, constant, eps, out, mean, rstd, precision)
     return scaling == PN_EPS_INSIDE    ? FILL(PN_EPS_INSIDE)
            : scaling == PN_EPS_OUTSIDE ? FILL(PN_EPS_OUTSIDE)
            : scaling == PN_RMS         ? FILL(PN_RMS)
@@ -49,10 +49,10 @@ PN_INLINE pn_coefficients coefficients_in(pn_totals t, int64_t lanes, pn_scaling
 #undef FILL
 }
 
-void PN_DEFINE_KERNEL(pn_coefficients_of_totals)(pn_totals t, int64_t lanes,
+void PN_DEFINE_KERNEL(pn_coefficients_of_totals)(pn_totals t, int64_t results,
                                                  const pn_norm_args *args, pn_coefficients *out,
                                                  void *mean, void *rstd) {
     *out = args->real == PN_F32
-               ? coefficients_in(t, lanes, args->scaling, args->eps, *out, mean, rstd, PN_F32)
-               : coefficients_in(t, lanes, args->scaling, args->eps, *out, mean, rstd, PN_F64);
+               ? coefficients_in(t, results, args->scaling, args->eps, *out, mean, rstd, PN_F32)
+               : coefficients_in(t, results, args->scaling, args->eps, *out, mean, rstd, PN_F64);
 }

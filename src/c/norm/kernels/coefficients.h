@@ -5,6 +5,6 @@
 #include "norm/kernels/affine.h"
 
 // Also fills the mean and rstd to save.
-typedef void pn_totals_to_coefficients(pn_totals t, int64_t lanes, const pn_norm_args *args,
+typedef void pn_totals_to_coefficients(pn_totals t, int64_t results, const pn_norm_args *args,
                                        pn_coefficients *out, void *mean, void *rstd);
 PN_DECLARE_KERNEL(pn_totals_to_coefficients, pn_coefficients_of_totals);

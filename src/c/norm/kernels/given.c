@@ -1,6 +1,6 @@
 #include "norm/kernels/given.h"
 
-#include "fold/kernels/lanes.h"
+#include "fold/kernels/moments.h"
 #include "simd/simd.h"
 
 PN_INLINE double given_scale(double mean, double std, pn_dtype precision) {
@@ -17,12 +17,12 @@ PN_INLINE void set_given(pn_coefficients out, int64_t i, double mean, double std
     pn_set_real(out.offset, i, (pivot - mean) * factor, precision);
 }
 
-PN_INLINE pn_coefficients fill_given(const double *mean, const double *std, int64_t lanes,
+PN_INLINE pn_coefficients fill_given(const double *mean, const double *std, int64_t results,
                                      pn_coefficients out, pn_dtype precision) {
     int64_t any_scaled = 0;
-    EACH_LANE(i) any_scaled |= given_scale(mean[i], std[i], precision) != 1 ? -1 : 0;
-    EACH_LANE(i) set_given(out, i, mean[i], std[i], precision);
-    for (int64_t i = 0; any_scaled && i < lanes; i++) {
+    EACH_RESULT(i) any_scaled |= given_scale(mean[i], std[i], precision) != 1 ? -1 : 0;
+    EACH_RESULT(i) set_given(out, i, mean[i], std[i], precision);
+    for (int64_t i = 0; any_scaled && i < results; i++) {
         double scale = given_scale(mean[i], std[i], precision);
         set_given(out, i, mean[i] * scale, std[i] * scale, precision);
         pn_set_real(out.scale, i, scale, precision);
@@ -32,10 +32,10 @@ PN_INLINE pn_coefficients fill_given(const double *mean, const double *std, int6
     return out;
 }
 
-void PN_DEFINE_KERNEL(pn_coefficients_given)(const double *mean, const double *std, int64_t lanes,
+void PN_DEFINE_KERNEL(pn_coefficients_given)(const double *mean, const double *std, int64_t results,
                                              pn_dtype precision, pn_coefficients *out) {
-    *out = precision == PN_F32 ? fill_given(mean, std, lanes, *out, PN_F32)
-                               : fill_given(mean, std, lanes, *out, PN_F64);
+    *out = precision == PN_F32 ? fill_given(mean, std, results, *out, PN_F32)
+                               : fill_given(mean, std, results, *out, PN_F64);
 }
 
 PN_INLINE bool find_zero(const char *values, int64_t bytes, bool is_float, int bits) {

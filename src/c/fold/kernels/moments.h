@@ -1,6 +1,6 @@
-// Arithmetic on one lane of totals. An EACH_LANE loop has no branches that depend on a lane, so
-// that the compiler vectorises it. It may not reorder or fuse, so the bits are those of the scalar
-// code.
+// Arithmetic on one result's totals. An EACH_RESULT loop has no branches that depend on a result,
+// so that the compiler vectorises it. It may not reorder or fuse, so the bits are those of the
+// scalar code.
 #pragma once
 
 #include <float.h>
@@ -9,15 +9,15 @@
 #include "fold/kernels/totals.h"
 
 #ifdef __clang__
-#define EACH_LANE(i)                                                                               \
-    _Pragma("clang loop vectorize(assume_safety)") for (int64_t i = 0; i < lanes; i++)
+#define EACH_RESULT(i)                                                                             \
+    _Pragma("clang loop vectorize(assume_safety)") for (int64_t i = 0; i < results; i++)
 #pragma clang diagnostic ignored "-Wpass-failed"
 // Conditions join with & and |, which do not branch.
 #pragma clang diagnostic ignored "-Wunknown-warning-option"
 #pragma clang diagnostic ignored "-Wbitwise-instead-of-logical"
 #pragma clang diagnostic ignored "-Wbitwise-conditional-parentheses"
 #else
-#define EACH_LANE(i) _Pragma("GCC ivdep") for (int64_t i = 0; i < lanes; i++)
+#define EACH_RESULT(i) _Pragma("GCC ivdep") for (int64_t i = 0; i < results; i++)
 #endif
 
 PN_INLINE bool is_finite(double value) { return fabs(value) <= DBL_MAX; }
@@ -42,7 +42,7 @@ PN_INLINE double rounded_to(pn_dtype precision, double value) {
         .real;
 }
 
-// ---- One lane's moments ----
+// ---- One result's moments ----
 
 typedef struct {
     double count, sum, sum_lo, squares, squares_lo, pivot, scale;
