@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "build" / "bench"
 SETTLE_SECONDS = 0.02  # lets the previous contender's threads stop spinning
 ROUND_SECONDS = 0.015
+THREAD_SOURCES = ["parallel", "balance", "openmp", "policy", "system"]
 
 
 @dataclass
@@ -69,10 +70,10 @@ def _limit_library() -> ctypes.CDLL:
     flags = ["-mavx2", "-mfma", "-mf16c"] if platform.machine() == "x86_64" else []
     sources = [
         ROOT / "benchmarks/limit.c",
-        *(ROOT / f"src/c/platform/{name}.c" for name in ("parallel", "balance")),
+        *(ROOT / f"src/c/platform/{name}.c" for name in THREAD_SOURCES),
     ]
     compiler = [os.environ.get("CC", "cc"), "-O2", "-fopenmp", "-shared", "-fPIC", *flags]
-    subprocess.run([*compiler, f"-I{ROOT}/src/c", *sources, "-o", library], check=True)
+    subprocess.run([*compiler, f"-I{ROOT}/src/c", *sources, "-lm", "-o", library], check=True)
     return ctypes.CDLL(str(library))
 
 

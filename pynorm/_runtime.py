@@ -27,10 +27,11 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """Return how many threads a call made now may use.
+    """Return the most threads that a call made now, from this thread, may use.
 
     The default is `OMP_NUM_THREADS`, or else the cores that the affinity mask and cgroup quota
-    allow. `threadpoolctl` limits lower it. It is 1 in a forked child, and without OpenMP.
+    allow. `threadpoolctl` and `torch.set_num_threads` lower it. It is 1 in a forked child, and
+    without OpenMP. A call uses fewer threads where more would not make it faster.
 
     Examples
     --------
@@ -65,11 +66,14 @@ def get_config() -> dict[str, Any]:
     }
 
 
-def _default_threads() -> int:
+def _configure_threads() -> None:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return min(int(asked), MAX_THREADS)
-    return int(min(len(os.sched_getaffinity(0)), _process.cgroup_cores(), MAX_THREADS))
+    _native.configure_threads(
+        count=min(int(asked), MAX_THREADS) if asked.isdecimal() else 0,
+        quota=int(min(_process.cgroup_cores(), MAX_THREADS)),
+        is_dynamic=os.environ.get("OMP_DYNAMIC", "").strip().lower() != "false",
+        has_wait_rule=bool({"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"} & os.environ.keys()),
+    )
 
 
 def configure() -> None:
@@ -78,6 +82,6 @@ def configure() -> None:
     if isa and not _native.set_isa(os.fsencode(isa)):
         usable = " or ".join(sorted({_native.isa(), "scalar"}))
         raise ValueError(f"PYNORM_ISA is {isa!r}, which this CPU lacks; it has {usable}")
-    _native.set_num_threads(_default_threads())
+    _configure_threads()
     if _process.INHERITED_OPENMP:
         _native.note_fork()

@@ -6,6 +6,9 @@ import hypothesis
 import numpy as np
 import pytest
 
+# Left to itself, pynorm would do most of the tests' short calls on one thread.
+os.environ.setdefault("OMP_DYNAMIC", "false")
+
 import pynorm
 from pynorm import _native
 

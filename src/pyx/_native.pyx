@@ -169,4 +169,5 @@ def watch_schedules(bint watch):
     return set(names)
 
 
+include "threads.pxi"
 include "yolo.pxi"

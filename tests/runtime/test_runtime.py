@@ -1,10 +1,7 @@
 """Threads, processes, memory and the environment."""
 
 import multiprocessing
-import os
-import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,23 +9,10 @@ import numpy as np
 import pytest
 import reference as ref
 import threadpoolctl
+from processes import run
 
 import pynorm
 from pynorm._process import cgroup_cores
-
-
-def run(code, check=True, **environment):
-    """The output of a fresh interpreter, with only the given thread settings."""
-    inherited = {k: v for k, v in os.environ.items() if k not in ("OMP_NUM_THREADS", "PYNORM_ISA")}
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
-        env={**inherited, **environment},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert (done.returncode == 0) == check, done.stderr
-    return (done.stdout if check else done.stderr).strip()
 
 
 def work(x):

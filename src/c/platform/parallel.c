@@ -1,124 +1,186 @@
-// The only file that knows OpenMP.
-#define _GNU_SOURCE // RTLD_DEFAULT
+// How many threads a job may have, and running it on them.
 #include "platform/parallel.h"
 
-#include "core/dtype.h"
-
-#ifdef _OPENMP
-#include <dlfcn.h>
-
-#include <omp.h>
+#include <fenv.h>
 #include <pthread.h>
-#include <time.h>
+
+#include "core/dtype.h"
+#include "platform/openmp.h"
+#include "platform/policy.h"
+#include "platform/system.h"
+#include "platform/threads.h"
 
 // Handing work to a spinning thread costs about as long as reading this much.
 enum { MIN_BYTES_PER_THREAD = 192 << 10 };
 
-static int wanted_threads = 1;
-static int openmp_threads_when_set;
-static bool forked;
+// Written once, on import.
+static pn_thread_settings settings;
+static int cores_on_import;
 
-bool pn_has_openmp(void) { return true; }
+static _Atomic int wanted_threads = 1, openmp_threads_when_set;
+static _Atomic bool forked;
+static pn_crowd crowd;
 
-// A wheel links a copy of libgomp of its own. If torch is imported later it makes another the
-// process's, and the two pools, which spin after their work, starve each other. So the process's
-// runtime is used: every OpenMP runtime on Linux has libgomp's entry points.
-typedef int openmp_query(void);
-typedef void openmp_parallel(void (*body)(void *), void *data, unsigned threads, unsigned flags);
+// OpenMP keeps a pool of threads for each thread that calls it, so each has its own history.
+static _Thread_local struct {
+    pn_policy policy;
+    bool is_watched; // the policy was asked about the current job, and wants to know how it went
+    bool is_in_job;
+    int team;     // the size chosen for the current job, idle members included
+    int pool;     // the size of the latest team
+    int ceiling;  // the largest team that the system allows, or 0 until it has refused one
+    int a_worker; // for pn_watch_thread
+} caller;
 
-typedef struct {
-    openmp_query *max_threads, *thread, *team;
-    openmp_parallel *parallel; // NULL for the runtime that this was linked with
-} runtime;
-
-// Looking up takes microseconds, so an answer serves until the next tick of a coarse clock.
-static runtime find_runtime(void) {
-    static _Thread_local runtime found;
-    static _Thread_local struct timespec found_at;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    if (found.team && now.tv_sec == found_at.tv_sec && now.tv_nsec == found_at.tv_nsec)
-        return found;
-    found = (runtime){
-        dlsym(RTLD_DEFAULT, "omp_get_max_threads"), dlsym(RTLD_DEFAULT, "omp_get_thread_num"),
-        dlsym(RTLD_DEFAULT, "omp_get_num_threads"), dlsym(RTLD_DEFAULT, "GOMP_parallel")};
-    if (found.thread == omp_get_thread_num) found.parallel = NULL;
-    found_at = now;
-    return found;
-}
-
-static int openmp_threads(void) { return forked ? 1 : find_runtime().max_threads(); }
+// ---- The thread count ----
 
 // libgomp's pool does not survive a fork, and the child would wait on it for ever.
 void pn_note_fork(void) { forked = true; }
 
-__attribute__((constructor)) static void watch_forks(void) {
+void pn_configure_threads(pn_thread_settings given) {
+    settings = given;
+    cores_on_import = pn_find_openmp(pn_now()).cores;
+    wanted_threads = given.count ? given.count : (int)pn_min(cores_on_import, given.quota);
     pthread_atfork(NULL, NULL, pn_note_fork);
 }
 
 // OpenMP's own count is shared with torch, so it is read but never written.
 void pn_set_num_threads(int count) {
+    if (forked) return;
+    pn_find_openmp(pn_now());
     wanted_threads = count;
-    openmp_threads_when_set = openmp_threads();
+    openmp_threads_when_set = pn_openmp_threads();
+    caller.ceiling = 0;
 }
 
 // A change in OpenMP's count since ours was set is a limit from outside, such as threadpoolctl's.
-int pn_get_num_threads(void) {
-    if (forked) return 1;
-    int limit = openmp_threads();
-    return limit != openmp_threads_when_set && limit < wanted_threads ? limit : wanted_threads;
+static int count_within_limit(void) {
+    int limit = pn_openmp_threads(), wanted = wanted_threads;
+    if (limit == 0) return 1;
+    return limit != openmp_threads_when_set && limit < wanted ? limit : wanted;
+}
+
+static int allowed_threads(pn_openmp openmp) {
+    int count = count_within_limit();
+    // torch would overwrite a limit that this thread has been given.
+    if (!openmp.is_shared || count == 1 || count < wanted_threads) return count;
+    pn_adopt_torch_threads();
+    return count_within_limit();
+}
+
+int pn_get_num_threads(void) { return forked ? 1 : allowed_threads(pn_find_openmp(pn_now())); }
+
+// ---- Choosing a team ----
+
+static bool is_never_awake(void) { return false; }
+
+// Only a first team can learn which threads to watch, so that one is tried on trust.
+static bool is_shared_team_awake(void) {
+    return pn_watch_thread(caller.a_worker) != PN_THREAD_WAITING;
+}
+
+static int team_size(pn_staffing staffing, pn_openmp openmp, int threads, int allowed) {
+    // libgomp's threads sleep at once, instead of spinning, while they outnumber the cores. So one
+    // idle member more sends a team to sleep, and changes no setting that others rely on.
+    if (staffing == PN_BRIEF_TEAM && allowed == cores_on_import && !settings.has_wait_rule)
+        return allowed + 1;
+    // libgomp ends the threads that a team leaves out, and the next larger team must start them
+    // again. So a team keeps the size of the one before, which in a shared pool was torch's.
+    int before = openmp.is_shared ? pn_openmp_threads() : (int)pn_min(caller.pool, allowed);
+    return (int)pn_max(threads, pn_min(before, openmp.cores));
 }
 
 int pn_threads_for(int64_t tasks, int64_t bytes) {
     int64_t useful = pn_min(tasks, bytes / MIN_BYTES_PER_THREAD);
-    return useful < 2 ? 1 : (int)pn_min(useful, pn_get_num_threads());
+    caller.is_watched = false;
+    if (useful < 2 || forked) return 1;
+    int64_t now = pn_now();
+    pn_openmp openmp = pn_find_openmp(now);
+    int allowed = allowed_threads(openmp);
+    if (allowed == 1) return 1;
+
+    pn_staffing staffing = PN_STEADY_TEAM;
+    if (settings.is_dynamic) {
+        caller.is_watched = true;
+        staffing = pn_choose_staffing(&caller.policy, now, bytes,
+                                      openmp.is_shared ? is_shared_team_awake : is_never_awake);
+        int callers = (int)pn_max(1, pn_crowd_size(&crowd, now) - caller.is_in_job);
+        allowed = (int)pn_min(allowed, pn_min(openmp.cores, settings.quota) / callers);
+        if (staffing == PN_ALONE || allowed < 2) return 1;
+    }
+    int threads = (int)pn_min(useful, allowed);
+    caller.team = team_size(staffing, openmp, threads, allowed);
+    return threads;
 }
+
+// libgomp ends the process if it cannot start a thread, so a pool grows only by what the system
+// has just been seen to allow. Where that falls short, half is left for the program's own needs.
+static int startable_team(int size) {
+    int pool = (int)pn_max(caller.pool, 1);
+    if (caller.ceiling) size = (int)pn_min(size, caller.ceiling);
+    if (size <= pool) return size;
+    int startable = pn_count_startable_threads(size - pool + 1);
+    return startable > size - pool ? size : (caller.ceiling = pool + startable / 2);
+}
+
+// ---- Running a job ----
 
 typedef struct {
     int64_t tasks;
+    int threads;
     pn_task_range *run;
     void *context;
-    openmp_query *thread, *team;
+    bool is_timed;
+    fenv_t float_mode;
+    _Alignas(64) _Atomic int64_t work; // the threads write from here on
+    int a_worker;
 } job;
 
-static void run_share(void *data) {
-    const job *work = data;
-    int thread = work->thread(), team = work->team();
-    int64_t share = work->tasks / team, extra = work->tasks % team;
+static void run_share(void *data, int thread, int team) {
+    job *j = data;
+    int threads = (int)pn_min(team, j->threads); // OpenMP may give fewer than were asked for
+    if (thread >= threads) return;
+    // Rounding, and flushing subnormal numbers to zero, are each thread's own settings. Workers
+    // take the caller's, or the bits would depend on which thread did a task.
+    fenv_t own_mode;
+    if (thread > 0) fegetenv(&own_mode), fesetenv(&j->float_mode);
+    if (thread == 1) j->a_worker = pn_thread_watch();
+
+    int64_t start = j->is_timed ? pn_thread_time() : 0;
+    int64_t share = j->tasks / threads, extra = j->tasks % threads;
     int64_t begin = share * thread + pn_min(thread, extra);
-    work->run(work->context, begin, begin + share + (thread < extra), thread);
+    j->run(j->context, begin, begin + share + (thread < extra), thread);
+    if (j->is_timed) j->work += pn_thread_time() - start;
+    if (thread > 0) fesetenv(&own_mode);
 }
 
-void pn_parallel_for(int64_t tasks, int threads, pn_task_range *run, void *context) {
+// Returns the CPU time of a team's shares, if the policy is watching.
+static int64_t run_job(int64_t tasks, int threads, pn_task_range *run, void *context) {
     if (threads == 1) {
         run(context, 0, tasks, 0);
-        return;
+        return 0;
     }
-    runtime openmp = find_runtime();
-    job work = {tasks, run, context, openmp.thread, openmp.team};
-    if (openmp.parallel) {
-        openmp.parallel(run_share, &work, threads, 0);
-        return;
-    }
-#pragma omp parallel num_threads(threads)
-    run_share(&work);
-}
-
-#else
-
-bool pn_has_openmp(void) { return false; }
-void pn_note_fork(void) {}
-void pn_set_num_threads(int count) { (void)count; }
-int pn_get_num_threads(void) { return 1; }
-
-int pn_threads_for(int64_t tasks, int64_t bytes) {
-    (void)tasks, (void)bytes;
-    return 1;
+    job j = {tasks, threads, run, context, caller.is_watched, .work = 0};
+    fegetenv(&j.float_mode);
+    caller.pool = startable_team((int)pn_max(threads, caller.team));
+    pn_run_team(caller.pool, run_share, &j);
+    caller.a_worker = j.a_worker;
+    return j.work;
 }
 
 void pn_parallel_for(int64_t tasks, int threads, pn_task_range *run, void *context) {
-    (void)threads;
-    run(context, 0, tasks, 0);
+    if (!caller.is_watched) {
+        run_job(tasks, threads, run, context);
+        return;
+    }
+    // A job that runs alone may hold others, as a batch of one image holds its search.
+    bool is_outermost = !caller.is_in_job;
+    int64_t start = pn_now();
+    if (is_outermost) caller.is_in_job = true, pn_join_crowd(&crowd, start);
+    int64_t work = run_job(tasks, threads, run, context), end = pn_now();
+    if (is_outermost) caller.is_in_job = false, pn_leave_crowd(&crowd, end);
+    if (threads > 1)
+        pn_note_team(&caller.policy, start, end, work);
+    else // less the jobs that it held, which have been noted
+        pn_note_alone(&caller.policy, pn_max(start, caller.policy.last_end), end);
 }
-
-#endif

@@ -3,7 +3,8 @@
 #include <stdint.h>
 
 // How many threads are worth waking for `tasks` tasks that together cost as much as reading
-// `bytes` from cache.
+// `bytes` from cache. The answer depends on what the process has been doing (policy.h), so ask once
+// for each job, just before it, and run it through the functions below even on one thread.
 int pn_threads_for(int64_t tasks, int64_t bytes);
 
 // `thread` is below the count given to pn_parallel_for, and indexes per-thread scratch.
