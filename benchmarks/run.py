@@ -4,11 +4,13 @@ import argparse
 import dataclasses
 import importlib
 import json
+import os
 import re
 import statistics
 from importlib import metadata
 from pathlib import Path
 
+import programs
 from harness import OUTPUT, Result, measure
 from matplotlib.figure import Figure
 from tqdm import tqdm
@@ -82,6 +84,7 @@ def main() -> None:
     parser.add_argument("-k", default="", help="a regular expression for 'family: case'")
     parser.add_argument("--threads", type=int, default=pynorm.get_num_threads())
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-programs", action="store_true", help="time the single calls alone")
     options = parser.parse_args()
     threads = options.threads
 
@@ -93,13 +96,21 @@ def main() -> None:
         for name, build in importlib.import_module(module).cases(threads).items()
         if re.search(options.k, f"{family}: {name}")
     ]
-    if not cases:
-        parser.error(f"-k {options.k!r} matches no case")
     results = []
     print(HEADER)
     for family, name, build in tqdm(cases, leave=False, disable=None):
         results.append(measure(family, name, build(), threads, options.rounds))
         tqdm.write(row(results[-1]))
+
+    timings = []
+    if not options.no_programs:
+        print(f"\n{programs.HEADER}")
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+        for timing in programs.run(options.k):
+            timings.append(timing)
+            print(timing.row(), flush=True)
+    if not results and not timings:
+        parser.error(f"-k {options.k!r} matches no case")
 
     installed = {each.name.lower(): each.version for each in metadata.distributions()}
     versions = {name: installed[name] for name in PEERS if name in installed}
@@ -108,14 +119,17 @@ def main() -> None:
         "\n".join([summary(family, members), "", HEADER, *map(row, members)])
         for family, members in by_family(results).items()
     ]
+    program_table = "\n".join([programs.HEADER, *(timing.row() for timing in timings)])
     stem = OUTPUT / f"threads-{threads}"
     OUTPUT.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(".md").write_text(
-        "\n\n".join([f"{title}; {versions}", *sections]) + "\n", "utf-8"
+        "\n\n".join([f"{title}; {versions}", *sections, program_table]) + "\n", "utf-8"
     )
     report = {"run": title, "versions": versions, "cases": [*map(dataclasses.asdict, results)]}
+    report["programs"] = [*map(dataclasses.asdict, timings)]
     stem.with_suffix(".json").write_text(json.dumps(report, indent=1))
-    plot(results, title, stem.with_suffix(".png"))
+    if results:
+        plot(results, title, stem.with_suffix(".png"))
     print("", *(section.partition("\n")[0] for section in sections), sep="\n")
     print(f"Written to {stem}.md, .json and .png")
 

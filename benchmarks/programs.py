@@ -1,0 +1,146 @@
+"""Times pynorm inside programs, where caches are cold and other libraries' threads are about.
+
+Each `programs_*.py` beside this file has a `PROGRAMS` dict, from a name to a function that sets a
+`Program` up. Each program runs in a process of its own, since its threads and imports are part of
+what is measured. `run.py` runs them all; `python benchmarks/programs.py -k REGEX` runs some.
+"""
+
+import argparse
+import dataclasses
+import importlib
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+HEADER = (
+    "| Program | Part | pynorm, µs: mean | 90th % | Against | mean | 90th % | Speed-up |\n"
+    "|---|---|--:|--:|---|--:|--:|--:|"
+)
+ROUNDS = 4
+
+
+class Stopwatch:
+    """`with watch("part"):` times one part of a program's pass."""
+
+    def __init__(self) -> None:
+        self.samples: dict[str, list[float]] = defaultdict(list)
+
+    @contextmanager
+    def __call__(self, part: str = "") -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.samples[part].append(time.perf_counter() - start)
+
+
+@dataclass
+class Variant:
+    """One way to run a program."""
+
+    name: str
+    run_once: Callable[[Stopwatch], object]  # one pass, such as one frame
+    setting: Callable[[], AbstractContextManager[object]] = nullcontext  # held round many passes
+
+
+@dataclass
+class Program:
+    """The first variant is pynorm's. Whoever sets a program up checks its results."""
+
+    variants: list[Variant]
+    seconds: float = 1.5  # for each variant, over all rounds
+
+
+class Unavailable(Exception):
+    """Raised in setting a program up, with what it needs."""
+
+
+@dataclass
+class Timing:
+    program: str
+    part: str
+    mean: dict[str, float]  # seconds, for each variant
+    p90: dict[str, float]
+
+    def row(self) -> str:
+        ours, *others = self.mean
+        rival = min(others, key=self.mean.__getitem__)
+        micros = [
+            f"{each[name] * 1e6:.0f}" if each[name] > 1e-4 else f"{each[name] * 1e6:.1f}"
+            for name in (ours, rival)
+            for each in (self.mean, self.p90)
+        ]
+        speedup = f"{self.mean[rival] / self.mean[ours]:.2f}"
+        cells = [self.program, self.part, *micros[:2], rival, *micros[2:], speedup]
+        return f"| {' | '.join(cells)} |"
+
+
+def measure(name: str, program: Program) -> list[Timing]:
+    watches = {variant.name: Stopwatch() for variant in program.variants}
+    # The first round only warms up. The order alternates, so that a drift favours no variant.
+    for turn in range(1 + ROUNDS):
+        for variant in program.variants[:: -1 if turn % 2 else 1]:
+            with variant.setting():
+                variant.run_once(Stopwatch())
+                end = time.perf_counter() + program.seconds / ROUNDS / (1 if turn else 4)
+                while time.perf_counter() < end:
+                    variant.run_once(watches[variant.name] if turn else Stopwatch())
+
+    def each(summary: Callable[[list[float]], float], part: str) -> dict[str, float]:
+        return {who: summary(w.samples[part]) for who, w in watches.items() if part in w.samples}
+
+    def p90(samples: list[float]) -> float:
+        return sorted(samples)[len(samples) * 9 // 10]
+
+    parts = watches[program.variants[0].name].samples
+    return [Timing(name, part, each(statistics.fmean, part), each(p90, part)) for part in parts]
+
+
+def _ask(*arguments: str) -> list:
+    """What a fresh process of this script prints last."""
+    output = subprocess.check_output([sys.executable, __file__, *arguments], text=True)
+    return json.loads(output.splitlines()[-1])
+
+
+def run(pattern: str, files: str = "*") -> Iterator[Timing]:
+    """Time the programs whose 'Programs: name' matches a regular expression."""
+    for file in sorted(Path(__file__).parent.glob(f"programs_{files}.py")):
+        for name in _ask("--child", file.stem):
+            if re.search(pattern, f"Programs: {name}"):
+                yield from (Timing(**each) for each in _ask("--child", file.stem, name))
+
+
+def _answer(module: str, name: str | None = None) -> list:
+    programs = importlib.import_module(module).PROGRAMS
+    if name is None:
+        return list(programs)
+    try:
+        return [dataclasses.asdict(timing) for timing in measure(name, programs[name]())]
+    except Unavailable as need:
+        print(f"Left out, since it needs {need}: {name}", file=sys.stderr)
+        return []
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="a regular expression for the programs' names")
+    parser.add_argument("--file", default="*", help="only those of programs_FILE.py")
+    parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        print(json.dumps(_answer(*options.child)))
+        return
+    print(HEADER)
+    for timing in run(options.k, options.file):
+        print(timing.row(), flush=True)
+
+
+if __name__ == "__main__":
+    # Through the module's own name, so that its classes are those that the programs import.
+    importlib.import_module("programs").main()
