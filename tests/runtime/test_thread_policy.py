@@ -19,7 +19,9 @@ def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("policy") / "policy.so"
     source = SOURCES / "platform/policy.c"
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{SOURCES}", source, "-o", path], check=True)
-    return ctypes.CDLL(str(path))
+    library = ctypes.CDLL(str(path))
+    library.pn_note_team.restype = c_bool
+    return library
 
 
 class Machine:
@@ -41,7 +43,8 @@ class Machine:
         if staffing == ALONE:
             self.library.pn_note_alone(self.policy, start, c_int64(self.now))
         else:
-            self.library.pn_note_team(self.policy, start, c_int64(self.now), c_int64(work))
+            end = c_int64(self.now)
+            self.keeps_team = self.library.pn_note_team(self.policy, start, end, c_int64(work))
         return staffing
 
     def jobs(self, count, work, pause=0):
@@ -112,7 +115,9 @@ def test_teams_return_after_a_stall(machine, stall, alone_for):
 def test_a_team_that_has_paid_outlives_one_stall_but_not_many(machine):
     machine.jobs(1000, 200 * US)
     machine.delay = 5 * MS
-    assert machine.jobs(3, 200 * US) == [STEADY, STEADY, ALONE]
+    assert (machine.job(200 * US), machine.keeps_team) == (STEADY, True)
+    assert (machine.job(200 * US), machine.keeps_team) == (STEADY, False)
+    assert machine.job(200 * US) == ALONE
 
 
 def test_a_very_long_job_gets_a_team_even_after_a_stall(machine):

@@ -79,11 +79,15 @@ static bool is_shared_team_awake(void) {
     return pn_watch_thread(caller.a_worker) != PN_THREAD_WAITING;
 }
 
+// libgomp's threads sleep at once, instead of spinning, while they outnumber the cores. So one idle
+// member more sends a team to sleep, and changes no setting that others rely on. A team that does
+// not fill the cores leaves room for other threads as it is.
+static int sleepy_size(int size) {
+    return size + (size == cores_on_import && !settings.has_wait_rule);
+}
+
 static int team_size(pn_staffing staffing, pn_openmp openmp, int threads, int allowed) {
-    // libgomp's threads sleep at once, instead of spinning, while they outnumber the cores. So one
-    // idle member more sends a team to sleep, and changes no setting that others rely on.
-    if (staffing == PN_BRIEF_TEAM && allowed == cores_on_import && !settings.has_wait_rule)
-        return allowed + 1;
+    if (staffing == PN_BRIEF_TEAM && sleepy_size(allowed) > allowed) return sleepy_size(allowed);
     // libgomp ends the threads that a team leaves out, and the next larger team must start them
     // again. So a team keeps the size of the one before, which in a shared pool was torch's.
     int before = openmp.is_shared ? pn_openmp_threads() : (int)pn_min(caller.pool, allowed);
@@ -168,6 +172,16 @@ static int64_t run_job(int64_t tasks, int threads, pn_task_range *run, void *con
     return j.work;
 }
 
+static void do_nothing(void *data, int thread, int team) { (void)data, (void)thread, (void)team; }
+
+// A team that came late has too few cores, and its spinning would take more of the caller's time.
+static void send_team_to_sleep(void) {
+    int size = startable_team(sleepy_size(caller.pool));
+    if (size <= caller.pool) return;
+    pn_run_team(caller.pool = size, do_nothing, NULL);
+    pn_note_team(&caller.policy, caller.policy.last_end, pn_now(), 0);
+}
+
 void pn_parallel_for(int64_t tasks, int threads, pn_task_range *run, void *context) {
     if (!caller.is_watched) {
         run_job(tasks, threads, run, context);
@@ -179,8 +193,8 @@ void pn_parallel_for(int64_t tasks, int threads, pn_task_range *run, void *conte
     if (is_outermost) caller.is_in_job = true, pn_join_crowd(&crowd, start);
     int64_t work = run_job(tasks, threads, run, context), end = pn_now();
     if (is_outermost) caller.is_in_job = false, pn_leave_crowd(&crowd, end);
-    if (threads > 1)
-        pn_note_team(&caller.policy, start, end, work);
-    else // less the jobs that it held, which have been noted
+    if (threads == 1) // less the jobs that it held, which have been noted
         pn_note_alone(&caller.policy, pn_max(start, caller.policy.last_end), end);
+    else if (!pn_note_team(&caller.policy, start, end, work))
+        send_team_to_sleep();
 }

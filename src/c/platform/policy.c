@@ -13,6 +13,8 @@ enum {
     // After teams have lost some time, this many times as much work is done alone. So however busy
     // the cores are, trying a team again and again costs at most a tenth of the time in jobs.
     PATIENCE = 10,
+    // Waking a team costs less than this. More means that a thread had to wait for a core.
+    STALL = MILLISECOND,
     // Credit lets a good team outlive one stall. Debt is capped, since a process can be suspended.
     MOST_CREDIT = 8 * MILLISECOND,
     MOST_DEBT = 50 * MILLISECOND,
@@ -54,13 +56,14 @@ void pn_note_alone(pn_policy *policy, int64_t start, int64_t end) {
         policy->account = pn_min(0, policy->account + (end - start) / PATIENCE);
 }
 
-void pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work) {
+bool pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work) {
     note_work(policy, end, work);
     // Threads that compete for memory each run slower than one would, so `work` overstates the
     // time alone. Hence a saving counts half.
     int64_t saved = work - (end - start);
     policy->account += saved > 0 ? saved / 2 : saved;
     policy->account = pn_max(-MOST_DEBT, pn_min(policy->account, MOST_CREDIT));
+    return policy->account > -STALL;
 }
 
 static int recent_peak(pn_crowd *crowd, int64_t now) {

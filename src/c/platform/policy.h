@@ -32,7 +32,8 @@ pn_staffing pn_choose_staffing(pn_policy *policy, int64_t now, int64_t bytes,
 
 // Record a job, or one pass of it. A team's `work` is the CPU time of its threads' shares together.
 void pn_note_alone(pn_policy *policy, int64_t start, int64_t end);
-void pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work);
+// Returns false if teams have lost so much that the next jobs will run alone for long.
+bool pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work);
 
 // How many threads of the process have lately been in a job at once. It starts as zeros.
 typedef struct {
