@@ -1,5 +1,8 @@
 import functools
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -40,10 +43,30 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--backend"):
-        shared = [item for item in items if "backend" in getattr(item, "fixturenames", ())]
-        config.hook.pytest_deselected(items=[item for item in items if item not in shared])
-        items[:] = shared
+    def is_wanted(item):
+        if item.get_closest_marker("linux") and sys.platform != "linux":
+            return False
+        return not config.getoption("--backend") or "backend" in getattr(item, "fixturenames", ())
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@functools.cache
+def opencl_platforms():
+    """Asked of another process, since a driver's threads would be in the way of other tests."""
+    code = "import pyopencl; print(*(p.name for p in pyopencl.get_platforms() if p.get_devices()))"
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("program"):
+        if not shutil.which(mark.args[0]):
+            pytest.skip("needs {0}: `sudo apt-get install {0}`".format(*mark.args))
+    for mark in item.iter_markers("opencl"):
+        platforms = opencl_platforms().strip()
+        if not platforms or not all(name in platforms for name in mark.args):
+            pytest.skip("needs an OpenCL driver: `sudo apt-get install pocl-opencl-icd`")
 
 
 @pytest.hookimpl(wrapper=True)

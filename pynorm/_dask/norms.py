@@ -50,7 +50,7 @@ def map_norm(
 
     call = partial(_run_block, settings, vectors, eps, return_stats, backend, channel, width)
     meta = np.empty((0,) * x.ndim, plan.dtype)
-    blocks = x.map_blocks(call, meta=meta, token="pynorm-norm")
+    blocks = x.map_blocks(call, meta=meta)
     if not return_stats:
         return blocks
     chunks = [(1,) if i in normalised else sizes for i, sizes in enumerate(x.chunks)]

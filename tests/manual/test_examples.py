@@ -41,7 +41,11 @@ def test_docstrings(member):
 
 @pytest.mark.peer
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.opencl] * (page.stem == "opencl"))
+        for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    ],
 )
 def test_documents(page, tmp_path, monkeypatch):
     text = page.read_text("utf-8")

@@ -14,7 +14,11 @@ from hypothesis import strategies as st
 
 import pynorm
 
-pytestmark = [pytest.mark.peer, pytest.mark.filterwarnings("error:.*compiler output")]
+pytestmark = [
+    pytest.mark.peer,
+    pytest.mark.opencl,
+    pytest.mark.filterwarnings("error:.*compiler output"),
+]
 
 DTYPES = ["uint8", "int8", "uint16", "int16"]
 
@@ -123,6 +127,25 @@ def test_unusual_storage():
     check(x[0, 0])
 
 
+def test_any_byte_but_zero_is_a_true_bool(upload):
+    stored = image((5, 43, 3)) & 0xC1  # Pillow stores True as 255
+    expected = check(stored != 0, (0, 1))
+    assert_same(pynorm.mean_std(stored.view(bool), (0, 1), backend="opencl"), expected)
+    assert_same(pynorm.mean_std(upload(stored.view(bool)), (0, 1)), expected)
+
+
+def test_a_device_without_64_bit_integers_is_refused(cl, upload, monkeypatch):
+    on_device = upload(np.uint8([1, 3]))
+    monkeypatch.setattr(cl.Device, "profile", "EMBEDDED_PROFILE")
+    monkeypatch.setattr(cl.Device, "extensions", "cl_khr_fp16 cles_khr_int64")
+    assert pynorm.mean_std(on_device) == (2, 1)
+    monkeypatch.setattr(cl.Device, "extensions", "cl_khr_fp16")
+    for x in (on_device, on_device.get()):
+        with pytest.raises(pynorm.BackendError, match="needs 64-bit integers"):
+            pynorm.mean_std(x, backend="opencl")
+    assert "64-bit integers" in pynorm.get_config()["absent_backends"]["opencl"]
+
+
 def test_nothing_selected_gives_nan(upload):
     x = image((4, 9, 3))
     assert np.isnan(check(x, (0, 1), where=False)).all()
@@ -138,7 +161,7 @@ def test_any_shape_strides_axes_and_mask(data):
     shape = data.draw(st.lists(st.sampled_from([1, 2, 3, 4, 9, 37]), min_size=1, max_size=4))
     axes = range(len(shape))
     steps = [slice(None, None, data.draw(st.sampled_from([1, 1, -1, 2]))) for _ in axes]
-    x = image(shape, data.draw(st.sampled_from(DTYPES)))[*steps]
+    x = image(shape, data.draw(st.sampled_from(DTYPES)))[tuple(steps)]
     x = x.transpose(data.draw(st.permutations(axes)))
     mask_shape = [data.draw(st.sampled_from([1, size])) for size in x.shape]
     where = image(mask_shape, seed=1) > 80 if data.draw(st.booleans()) else None

@@ -40,6 +40,7 @@ def test_without_a_driver(tmp_path):
     assert "install your GPU's OpenCL driver" in python(ATTEMPT, OCL_ICD_VENDORS=str(tmp_path))
 
 
+@pytest.mark.opencl("Portable Computing Language")
 def test_pyopencl_ctx_chooses_the_device():
     report = "import pynorm._backends.opencl._device as d; print(d.default_queue().device.name)"
     two_devices = {"POCL_DEVICES": "basic pthread"}
@@ -49,9 +50,11 @@ def test_pyopencl_ctx_chooses_the_device():
     assert "PYOPENCL_CTX='absent'" in python(ATTEMPT, PYOPENCL_CTX="absent")
 
 
+@pytest.mark.opencl
 def test_a_forked_child_gets_an_error_not_a_hang():
     fork = """
 import os, signal
+pynorm._backends.opencl._device._lock.acquire()  # as by another thread, in a call
 if os.fork():
     raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
 signal.alarm(60)
@@ -75,11 +78,13 @@ def pytest_on(tests):
 
 
 @pytest.mark.slow
+@pytest.mark.program("oclgrind")
 def test_no_races_or_stray_accesses(tmp_path):
     assert oclgrind(tmp_path / "log", *pytest_on("")) == ""
 
 
 @pytest.mark.slow
+@pytest.mark.program("oclgrind")
 @pytest.mark.parametrize(
     "limit", [("--max-wgsize", "1"), ("--max-wgsize", "24"), ("--local-mem-size", "1024")]
 )
@@ -88,12 +93,14 @@ def test_small_work_group_limits(tmp_path, limit):
 
 
 @pytest.mark.slow
+@pytest.mark.program("oclgrind")
 def test_a_small_allocation_limit(tmp_path):
     tests = pytest_on("longer_than_a_tile")
     assert oclgrind(tmp_path / "log", "--global-mem-size", "8192", *tests) == ""
 
 
 @pytest.mark.slow
+@pytest.mark.program("oclgrind")
 def test_oclgrind_would_notice_a_missing_barrier(tmp_path):
     without_barriers = """
 import numpy as np, pyopencl as cl, pynorm

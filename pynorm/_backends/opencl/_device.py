@@ -15,6 +15,7 @@ _LARGEST_GROUP = 128
 _SCRATCH_BYTES_PER_ITEM = 32  # a long3
 
 # Guards the caches, and a kernel's arguments from when they are set until it is queued.
+# A forked child may inherit it held, but fails check_not_forked before it could wait for it.
 _lock = threading.Lock()
 _first_process = os.getpid()
 
@@ -27,11 +28,21 @@ def check_not_forked() -> None:
         )
 
 
+def _check_integers(device: Any) -> None:
+    if device.profile != "FULL_PROFILE" and "cles_khr_int64" not in device.extensions.split():
+        raise BackendError(
+            f"the opencl back end needs 64-bit integers, which {device.name} lacks: it has "
+            "OpenCL's embedded profile without cles_khr_int64"
+        )
+
+
 def default_queue() -> Any:
     """A queue on the device that PYOPENCL_CTX names, or on the first there is."""
     check_not_forked()
     with _lock:
-        return _queue_for(os.environ.get("PYOPENCL_CTX"))
+        queue = _queue_for(os.environ.get("PYOPENCL_CTX"))
+    _check_integers(queue.device)
+    return queue
 
 
 @functools.cache
@@ -58,6 +69,7 @@ class Kernel:
     """One of mean_std.cl's kernels, on a queue."""
 
     def __init__(self, queue: Any, itemsize: int, channels: int) -> None:
+        _check_integers(queue.device)
         self._queue = queue
         with _lock:
             self._kernel = _kernels_in(queue.context)[f"totals_{itemsize}_{channels}"]

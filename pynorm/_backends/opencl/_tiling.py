@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,9 +96,11 @@ class Tiling:
         self.planes = math.prod(loop.size for loop in self._planes)
         self.tiles = self.planes * self._tiles_across * self._tiles_down
 
-    def layout(self, x_start: int, mask_start: int, sign_bit: int) -> NDArray[np.int64]:
+    def layout(self, x_start: int, mask_start: int, dtype: np.dtype[Any]) -> NDArray[np.int64]:
         """The kernel's `layout` struct, followed by its row and plane loops."""
-        fields = [x_start, mask_start, sign_bit, self._height, len(self._rows), len(self._planes)]
+        sign_bit = 1 << (8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
+        fields = [x_start, mask_start, sign_bit, 1 if dtype.kind == "b" else 0xFFFF]
+        fields += [self._height, len(self._rows), len(self._planes)]
         fields += [self._items_across, self._tile_width, self._tile_height]
         fields += [self._tiles_across, self._tiles_down]
         for loop in (self._pixels, *self._rows, *self._planes):

@@ -66,8 +66,7 @@ class Totals:
         queue, dtype = self._queue, self._x.dtype
         x, x_start = _on_device(queue, self._x, block, "x")
         mask, mask_start = _on_device(queue, self._mask, block, "mask")
-        sign_bit = 1 << (8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
-        fields = tiling.layout(x_start, mask_start, sign_bit)
+        fields = tiling.layout(x_start, mask_start, dtype)
         layout = cl.Buffer(queue.context, _COPY_IN, hostbuf=fields)
         out = cl.Buffer(queue.context, cl.mem_flags.WRITE_ONLY, tiles.nbytes)
         pending = [*getattr(self._x, "events", ()), *getattr(self._mask, "events", ())]

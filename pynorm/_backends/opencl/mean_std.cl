@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     long x_start, mask_start;
     long sign_bit; // 0 for unsigned types
+    long largest;  // value: 1 for bools, of which any byte but 0 is true
     long rows, row_rank, plane_rank;
     long items_across, tile_width, tile_height, tiles_across, tiles_down;
     loop pixels;
@@ -51,26 +52,26 @@ INLINE void add_value(item_totals *totals, int channel, int value, int bytes) {
     }
 }
 
-INLINE void add_pixel(item_totals *totals, global const uchar *x, int sign_bit, int bytes,
-                      int channels) {
+INLINE void add_pixel(item_totals *totals, global const uchar *x, int sign_bit, int largest,
+                      int bytes, int channels) {
     totals->count++;
 #pragma unroll
     for (int c = 0; c < channels; c++) {
         int bits = bytes == 1 ? x[c] : as_ushort(vload2(c, x)); // at any alignment
-        add_value(totals, c, (bits ^ sign_bit) - sign_bit, bytes);
+        add_value(totals, c, min((bits ^ sign_bit) - sign_bit, largest), bytes);
     }
 }
 
 // A whole strip of adjacent pixels, by vector loads. `selected` is all ones or zero per pixel.
 INLINE void add_strip(item_totals *totals, global const uchar *x, int8 selected, int sign_bit,
-                      int bytes, int channels) {
+                      int largest, int bytes, int channels) {
     int keep[STRIP], values[STRIP];
     vstore8(selected, 0, keep);
 #pragma unroll
     for (int part = 0; part < channels; part++) {
         int8 bits = bytes == 1 ? convert_int8(vload8(part, x))
                                : convert_int8(vload8(part, (global const ushort *)x));
-        vstore8((bits ^ sign_bit) - sign_bit, 0, values);
+        vstore8(min((bits ^ sign_bit) - sign_bit, largest), 0, values);
 #pragma unroll
         for (int lane = 0; lane < STRIP; lane++) {
             int element = part * STRIP + lane;
@@ -96,7 +97,7 @@ INLINE void add_tile(global const uchar *x, global const uchar *mask, global con
                      local long3 *scratch, global long *out, int bytes, int channels) {
     global const loop *row_loops = (global const loop *)(shape + 1);
     loop pixels = shape->pixels;
-    int sign_bit = shape->sign_bit;
+    int sign_bit = shape->sign_bit, largest = shape->largest;
     bool adjacent = pixels.x == bytes * channels && (!mask || pixels.mask == 1);
 
     long tile = get_group_id(0), band = tile / shape->tiles_across;
@@ -116,13 +117,13 @@ INLINE void add_tile(global const uchar *x, global const uchar *mask, global con
             if (adjacent && start.s0 % bytes == 0 && first + STRIP <= right) {
                 int8 selected = -1;
                 if (mask) selected = convert_int8(vload8(0, mask + start.s1 + first)) != 0;
-                add_strip(&totals, x + start.s0 + first * pixels.x, selected, sign_bit, bytes,
-                          channels);
+                add_strip(&totals, x + start.s0 + first * pixels.x, selected, sign_bit, largest,
+                          bytes, channels);
                 continue;
             }
             for (long i = first; i < min(first + STRIP, right); i++) {
                 if (mask && !mask[start.s1 + i * pixels.mask]) continue;
-                add_pixel(&totals, x + start.s0 + i * pixels.x, sign_bit, bytes, channels);
+                add_pixel(&totals, x + start.s0 + i * pixels.x, sign_bit, largest, bytes, channels);
             }
         }
     }
