@@ -47,8 +47,8 @@ def get_config() -> dict[str, Any]:
     Returns
     -------
     dict
-        `isa` ("neon", "avx2" or "scalar"), `threads`, `openmp`, `backends` (the usable ones),
-        `absent_backends` (the reason for each other one) and `version`.
+        `isa` ("neon", "avx512", "avx2" or "scalar"), `threads`, `openmp`, `backends` (the usable
+        ones), `absent_backends` (the reason for each other one) and `version`.
 
     Examples
     --------
@@ -80,7 +80,7 @@ def configure() -> None:
     """Apply the environment, once, on import."""
     isa = os.environ.get("PYNORM_ISA")
     if isa and not _native.set_isa(os.fsencode(isa)):
-        usable = " or ".join(sorted({_native.isa(), "scalar"}))
+        usable = " or ".join(_native.usable_isas())
         raise ValueError(f"PYNORM_ISA is {isa!r}, which this CPU lacks; it has {usable}")
     _configure_threads()
     if _process.INHERITED_OPENMP:

@@ -1,5 +1,6 @@
 import functools
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 # PYNORM_ISA narrows a run to one instruction set.
-ISAS = [_native.isa()] if os.environ.get("PYNORM_ISA") else sorted({_native.isa(), "scalar"})
+ISAS = [_native.isa()] if os.environ.get("PYNORM_ISA") else _native.usable_isas()
 
 
 def pytest_addoption(parser):
@@ -36,10 +37,21 @@ def pytest_report_header():
     return f"pynorm: {Path(_native.__file__).parent}, on {' and '.join(ISAS)}"
 
 
+def pytest_terminal_summary(terminalreporter):
+    if platform.machine() == "x86_64" and "avx512" not in _native.usable_isas():
+        terminalreporter.write_line("The AVX-512 kernels were NOT RUN: this CPU lacks them.")
+
+
 def pytest_generate_tests(metafunc):
-    if "isa" in metafunc.fixturenames:
-        isas = ISAS[:1] if metafunc.config.getoption("--backend") else ISAS
-        metafunc.parametrize("isa", isas, indirect=True)
+    if "isa" not in metafunc.fixturenames:
+        return
+    isas = ISAS
+    if metafunc.config.getoption("--backend"):
+        isas = ISAS[:1]
+    elif any(map(metafunc.definition.get_closest_marker, ("slow", "peer"))):
+        # The fastest stands for the other SIMD sets, whose bits test_same_bits.py compares.
+        isas = list(dict.fromkeys([ISAS[0], ISAS[-1]]))
+    metafunc.parametrize("isa", isas, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):

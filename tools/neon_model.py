@@ -45,7 +45,7 @@ def folds(name: str, file: str, call: str, size: int) -> list[Loop]:
 
 def affine(name: str, variant: str, size: int = 4) -> Loop:
     return Loop(
-        name, "norm/kernels/real/affine.c", f"apply_tile(t, (variant){{{variant}}})", size, True
+        name, "norm/kernels/affine_loops.h", f"apply_tile(t, (variant){{{variant}}})", size, True
     )
 
 

@@ -1,6 +1,6 @@
 add_library(pynorm_c_flags INTERFACE)
 target_include_directories(pynorm_c_flags INTERFACE .)
-# Without contraction every instruction set rounds at the same places, and so gives the same bits.
+#Without contraction every instruction set rounds at the same places, and so gives the same bits.
 target_compile_options(pynorm_c_flags INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${PYNORM_WERROR}>:-Werror>)
@@ -50,7 +50,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   add_kernels(avx2 EVERY_FILE ${avx2_flags})
   add_kernels(avx512 ON_REQUEST -DPN_AVX512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-              -mavx512vbmi -mavx512vbmi2 -mavx512vnni)
+              -mavx512vbmi -mavx512vbmi2 -mavx512vnni -mbmi2)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling for an in-order core costs the others nothing. Redundancy elimination would keep a
   # copy of each integer accumulator per lane width. tools/neon_model.py repeats the flags.

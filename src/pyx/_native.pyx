@@ -170,4 +170,5 @@ def watch_schedules(bint watch):
 
 
 include "threads.pxi"
+include "isa.pxi"
 include "yolo.pxi"

@@ -73,7 +73,7 @@ static void run_staged(const applier *a, pn_affine_tile t) {
     if (stores || step.step[PN_Y] != y_size)
         t.y = stores ? a->reals : staged_y, t.y_stride = t.width * pn_size(t.dtype);
     t.stream &= t.y == y, t.prefetch = 0;
-    PN_REAL_KERNEL(pn_affine, args->real)(&t);
+    pn_affine(&t);
     if (stores) PN_REAL_KERNEL(pn_store_reals, args->real)(a->raw, a->reals, args->y_dtype, count);
     for (int64_t r = 0; r < t.rows && t.y != y; r++)
         PN_KERNEL(pn_copy)(y + r * y_stride, step.step[PN_Y], staged_y + r * t.width * y_size,
@@ -84,7 +84,7 @@ static void run_tile(const applier *a, const pn_affine_tile *t) {
     const pn_apply_plan *p = a->plan;
     pn_dtype real = p->args->real;
     if (p->is_dense && !a->converts) {
-        PN_REAL_KERNEL(pn_affine, real)(t);
+        pn_affine(t);
         return;
     }
     // Rows that interleave in x or y take turns, a piece at a time, while it is in cache.

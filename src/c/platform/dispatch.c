@@ -23,9 +23,10 @@ static pn_isa_column best_column(void) {
         !has_all(ebx, bit_AVX2))
         return PN_ISA_SCALAR;
     // Ice Lake, Zen 4 and later. Earlier cores lower their clock for 512-bit instructions.
-    bool is_wide = has_all(saved_state, ZMM_STATE) &&
-                   has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
-                   has_all(ecx, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
+    bool is_wide =
+        has_all(saved_state, ZMM_STATE) &&
+        has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_BMI2) &&
+        has_all(ecx, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
     return is_wide ? PN_ISA_EXTENDED : PN_ISA_BASE;
 }
 

@@ -35,82 +35,110 @@ static const real log_tail[] = {
     -1.2299541594479026e-14};
 #endif
 
+// Each function is a long chain of steps that wait for each other. So they work on a batch of `n`
+// vectors, a constant, and take each step on all of them before the next.
+enum { MAX_BATCH = 4 };
+typedef struct {
+    vreal at[MAX_BATCH];
+} vbatch;
+#define EACH_VECTOR(i) _Pragma("GCC unroll 4") for (int i = 0; i < n; i++)
+
 // The polynomial at sign * x, for a constant sign of 1 or -1.
-PN_INLINE vreal v_polynomial(int sign, vreal x, const real *coefficients, int terms) {
-    vreal sum = v_set(coefficients[terms - 1] * (terms % 2 ? 1 : sign));
+PN_INLINE vbatch polynomials(int sign, vbatch x, int n, const real *coefficients, int terms) {
+    vbatch sum = x;
+    EACH_VECTOR(i) sum.at[i] = v_set(coefficients[terms - 1] * (terms % 2 ? 1 : sign));
 #pragma GCC unroll 32
-    for (int i = terms - 2; i >= 0; i--)
-        sum = v_fma(sum, x, v_set(coefficients[i] * (i % 2 ? sign : 1)));
+    for (int term = terms - 2; term >= 0; term--) {
+        vreal coefficient = v_set(coefficients[term] * (term % 2 ? sign : 1));
+        EACH_VECTOR(i) sum.at[i] = v_fma(sum.at[i], x.at[i], coefficient);
+    }
     return sum;
 }
 
-// exp(x) = fraction * power, for x = n ln 2 + r: fraction = 2 exp(r) and power = 2^(n - 1).
+// exp(x) = fraction * power, for x = m ln 2 + r: fraction = 2 exp(r) and power = 2^(m - 1).
 // x must lie in [exp_lowest, exp_highest]. There the power is 0 at the bottom, which flushes
 // results near and below the least normal number, and the product overflows at the top.
 typedef struct {
-    vreal fraction, power;
+    vbatch fraction, power;
 } exp_factors;
 
 // Of sign * x: the sign folds into the constants.
-PN_INLINE exp_factors v_exp_factors(int sign, vreal x) {
+PN_INLINE exp_factors factor_exps(int sign, vbatch x, int n) {
     // Adding this rounds to an integer, and leaves the power's exponent field in the low bits.
     vreal rounder = v_set((real)(3ull << (FRACTION_BITS - 1)) + (EXPONENT_BIAS - 1));
-    vreal rounded = v_fma(x, v_set(sign * (real)1.4426950408889634), rounder);
-    vreal minus_n = v_sub(rounder, rounded);
+    vbatch power = x, minus_m = x, r = x;
+    EACH_VECTOR(i) power.at[i] = v_fma(x.at[i], v_set(sign * (real)1.4426950408889634), rounder);
+    EACH_VECTOR(i) minus_m.at[i] = v_sub(rounder, power.at[i]);
 #if PN_REAL_BITS == 32
-    vreal r = v_fma(minus_n, v_set(sign * 0.693147181f), x); // ln 2 is within 2e-9 of a float
+    // ln 2 is within 2e-9 of a float.
+    EACH_VECTOR(i) r.at[i] = v_fma(minus_m.at[i], v_set(sign * 0.693147181f), x.at[i]);
 #else
-    vreal r = v_fma(minus_n, v_set(sign * 0x1.a39ef35793c76p-33),
-                    v_fma(minus_n, v_set(sign * 0x1.62e42feep-1), x));
+    EACH_VECTOR(i) r.at[i] = v_fma(minus_m.at[i], v_set(sign * 0x1.62e42feep-1), x.at[i]);
+    EACH_VECTOR(i) r.at[i] = v_fma(minus_m.at[i], v_set(sign * 0x1.a39ef35793c76p-33), r.at[i]);
 #endif
-    return (exp_factors){v_polynomial(sign, r, twice_exp, sizeof twice_exp / sizeof(real)),
-                         v_from_bits(vi_shift_left(v_bits(rounded), FRACTION_BITS, PN_REAL_BITS))};
+    EACH_VECTOR(i) {
+        power.at[i] = v_from_bits(vi_shift_left(v_bits(power.at[i]), FRACTION_BITS, PN_REAL_BITS));
+    }
+    return (exp_factors){polynomials(sign, r, n, twice_exp, sizeof twice_exp / sizeof(real)),
+                         power};
 }
 
 PN_INLINE vreal v_exp(vreal x) {
-    exp_factors e = v_exp_factors(1, v_min(v_set(exp_highest), v_max(v_set(exp_lowest), x)));
-    return v_mul(e.fraction, e.power);
+    x = v_min(v_set(exp_highest), v_max(v_set(exp_lowest), x));
+    exp_factors e = factor_exps(1, (vbatch){{x}}, 1);
+    return v_mul(e.fraction.at[0], e.power.at[0]);
 }
 
 // numerator / (1 + exp(-x)), for -x within exp's range.
-PN_INLINE vreal over_one_plus_exp(vreal numerator, vreal x) {
-    exp_factors e = v_exp_factors(-1, x);
-    return v_div(numerator, v_fma(e.fraction, e.power, v_set(1)));
+PN_INLINE vbatch over_one_plus_exp(vbatch numerator, vbatch x, int n) {
+    exp_factors e = factor_exps(-1, x, n);
+    EACH_VECTOR(i) x.at[i] = v_fma(e.fraction.at[i], e.power.at[i], v_set(1));
+    EACH_VECTOR(i) x.at[i] = v_div(numerator.at[i], x.at[i]);
+    return x;
+}
+
+PN_INLINE vbatch times_sigmoids(vbatch factor, vbatch x, int n) {
+    EACH_VECTOR(i) x.at[i] = v_max(v_set(-exp_highest), x.at[i]);
+    EACH_VECTOR(i) x.at[i] = v_min(v_set(-exp_lowest), x.at[i]);
+    return over_one_plus_exp(factor, x, n);
 }
 
 PN_INLINE vreal v_times_sigmoid(vreal factor, vreal x) {
-    return over_one_plus_exp(factor, v_min(v_set(-exp_lowest), v_max(v_set(-exp_highest), x)));
+    return times_sigmoids((vbatch){{factor}}, (vbatch){{x}}, 1).at[0];
 }
-
 PN_INLINE vreal v_sigmoid(vreal x) { return v_times_sigmoid(v_set(1), x); }
-PN_INLINE vreal v_silu(vreal x) {
-#if PN_REAL_BITS == 32
+
+PN_INLINE vbatch silus(vbatch x, int n) {
+    if (PN_REAL_BITS == 64) return times_sigmoids(x, x, n);
     // Integer minima clamp each sign in turn, on pipes that x86's multiplications leave idle. They
     // lose a NaN, which the numerator keeps.
-    vint bits = vi_min(v_bits(x), v_bits(v_set(-exp_lowest)), 32);
-    bits = vi_extreme(bits, v_bits(v_set(-exp_highest)), 32, false, false);
-    return over_one_plus_exp(x, v_from_bits(bits));
-#else
-    return v_times_sigmoid(x, x);
-#endif
+    vint most = v_bits(v_set(-exp_lowest)), least = v_bits(v_set(-exp_highest));
+    vbatch clamped = x;
+    EACH_VECTOR(i) clamped.at[i] = v_from_bits(vi_min(v_bits(x.at[i]), most, 32));
+    EACH_VECTOR(i) {
+        clamped.at[i] = v_from_bits(vi_extreme(v_bits(clamped.at[i]), least, 32, false, false));
+    }
+    return over_one_plus_exp(x, clamped, n);
 }
 
 // A mask, because max(0, -0) differs between instruction sets.
-PN_INLINE vreal v_relu(vreal x) {
-    return v_from_bits(vi_and_not(v_bits(x), v_less_equal(x, v_set(0))));
-}
+PN_INLINE vreal v_relu(vreal x) { return v_zero_if_at_most(x, v_set(0)); }
 
 // x Phi(x) = relu(x) - a Phi(-a) for a = |x|, which does not cancel. log Phi(-a) is nearly a
 // parabola, so one polynomial fits it; past tail_reach the term is below rounding, and dropped.
-PN_INLINE vreal v_gelu(vreal x) {
-    vreal a = v_keep(v_abs(x), v_less(v_abs(x), v_set(tail_reach)));
-    exp_factors e = v_exp_factors(1, v_polynomial(1, a, log_tail, sizeof log_tail / sizeof(real)));
-    return v_fma(v_mul(v_neg(a), e.fraction), e.power, v_relu(x));
+PN_INLINE vbatch gelus(vbatch x, int n) {
+    vbatch a = x;
+    EACH_VECTOR(i) a.at[i] = v_zero_unless_below(v_abs(x.at[i]), v_set(tail_reach));
+    vbatch log_phi = polynomials(1, a, n, log_tail, sizeof log_tail / sizeof(real));
+    exp_factors e = factor_exps(1, log_phi, n);
+    EACH_VECTOR(i) a.at[i] = v_mul(a.at[i], e.fraction.at[i]);
+    EACH_VECTOR(i) x.at[i] = v_fma(v_neg(a.at[i]), e.power.at[i], v_relu(x.at[i]));
+    return x;
 }
 
-PN_INLINE vreal v_activate(vreal x, pn_activation activation) {
-    return activation == PN_RELU   ? v_relu(x)
-           : activation == PN_SILU ? v_silu(x)
-           : activation == PN_GELU ? v_gelu(x)
-                                   : x;
+PN_INLINE vbatch activate(vbatch x, int n, pn_activation activation) {
+    if (activation == PN_SILU) return silus(x, n);
+    if (activation == PN_GELU) return gelus(x, n);
+    if (activation == PN_RELU) EACH_VECTOR(i) x.at[i] = v_relu(x.at[i]);
+    return x;
 }

@@ -168,6 +168,7 @@ PN_INLINE vint vi_add_squared_pairs_u8(vint sum, vint v, int part) {
     return vi_add(sum, _mm256_madd_epi16(wide, wide), 32);
 }
 
+enum { PN_SQUARES_BIAS = 0 };
 PN_INLINE vint vi_total_u8(vint sum, vint v) {
     return vi_add(sum, _mm256_sad_epu8(v, _mm256_setzero_si256()), 32);
 }

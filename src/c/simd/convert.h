@@ -52,14 +52,14 @@ PN_INLINE vint vf64_encode(vf64 v, pn_dtype dtype) {
 }
 
 PN_INLINE vf32 vf32_load(const void *p, pn_dtype dtype, int count) {
-    return vf32_decode(vi_load_some(p, count, 8, pn_size(dtype)), dtype);
+    return vf32_decode(vi_load_some(p, count, VECTOR_BYTES / 4, pn_size(dtype)), dtype);
 }
 PN_INLINE vf64 vf64_load(const void *p, pn_dtype dtype, int count) {
-    return vf64_decode(vi_load_some(p, count, 4, pn_size(dtype)), dtype);
+    return vf64_decode(vi_load_some(p, count, VECTOR_BYTES / 8, pn_size(dtype)), dtype);
 }
 PN_INLINE void vf32_store(void *p, vf32 v, pn_dtype dtype, int count) {
-    vi_store_some(p, vf32_encode(v, dtype), count, 8, pn_size(dtype));
+    vi_store_some(p, vf32_encode(v, dtype), count, VECTOR_BYTES / 4, pn_size(dtype));
 }
 PN_INLINE void vf64_store(void *p, vf64 v, pn_dtype dtype, int count) {
-    vi_store_some(p, vf64_encode(v, dtype), count, 4, pn_size(dtype));
+    vi_store_some(p, vf64_encode(v, dtype), count, VECTOR_BYTES / 8, pn_size(dtype));
 }

@@ -185,6 +185,7 @@ PN_INLINE vint vi_add_squared_pairs_u8(vint sum, vint v, int part) {
     return add_pairs_u16(sum, vi_widened_square(v, part, 8));
 }
 
+enum { PN_SQUARES_BIAS = 0 };
 #ifdef __ARM_FEATURE_DOTPROD
 PN_INLINE vint add_dots(vint sum, vint a, vint b) {
     return PAIR(vdotq_u32((uint32x4_t)sum.lo, a.lo, b.lo),

@@ -1,5 +1,7 @@
 // The vocabulary in plain C: the fallback, and the definition of what each word means.
 // Arguments named `bits` (a lane's width), `bytes` and `shift` are constants.
+// Vectors have 32 bytes here, on AVX2 and on NEON. On AVX-512 they have 64, and what is said of a
+// whole or half vector grows with them.
 #pragma once
 
 #include <math.h>
@@ -76,6 +78,7 @@ PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
 // ---- Integers ----
 
 PN_INLINE vint vi_set(uint64_t value, int bits) { EACH_INT(bits, value); }
+// Not on AVX-512.
 PN_INLINE vint vi_from_words(uint64_t a, uint64_t b, uint64_t c, uint64_t d) {
     return (vint){.u64 = {a, b, c, d}};
 }
@@ -129,7 +132,7 @@ PN_INLINE vint vi_widened_square(vint v, int part, int bits) {
     vint wide = vi_widen(v, part, bits);
     EACH_INT(2 * bits, U(wide) * U(wide));
 }
-// The first (`half` 0) or last 16 bytes of a, then those of b.
+// The first (`half` 0) or last halves of a and of b, taking turns by 16 bytes.
 PN_INLINE vint vi_join(vint a, vint b, int half) {
     return vi_from_words(a.u64[2 * half], a.u64[2 * half + 1], b.u64[2 * half],
                          b.u64[2 * half + 1]);
@@ -161,6 +164,8 @@ PN_INLINE uint32_t square_of(int value) { return (uint32_t)(value * value); }
 PN_INLINE vint vi_total_u8(vint sum, vint v) {
     EACH_INT(32, sum.u32[i] + v.u8[i] + v.u8[i + 8] + v.u8[i + 16] + v.u8[i + 24]);
 }
+// Of v * (v - PN_SQUARES_BIAS), which the caller corrects with the sum.
+enum { PN_SQUARES_BIAS = 0 };
 PN_INLINE vint vi_total_squares_u8(vint sum, vint v) {
     EACH_INT(32, sum.u32[i] + square_of(v.u8[i]) + square_of(v.u8[i + 8]) +
                      square_of(v.u8[i + 16]) + square_of(v.u8[i + 24]));

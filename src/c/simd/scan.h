@@ -3,7 +3,9 @@
 
 #include "simd/simd.h"
 
-#if defined(__AVX2__) && !defined(PN_SCALAR)
+#if defined(PN_AVX512)
+#include "simd/avx512_scan.h"
+#elif defined(__AVX2__) && !defined(PN_SCALAR)
 #include "simd/avx2_scan.h"
 #elif defined(__aarch64__) && !defined(PN_SCALAR)
 #include "simd/neon_scan.h"

@@ -1,10 +1,12 @@
 // One vocabulary for every instruction set: what kernels include. The words below are built
-// from those of scalar.h, avx2.h and neon.h, and so give the same bits on each.
+// from those of scalar.h, avx2.h, avx512.h and neon.h, and so give the same bits on each.
 #pragma once
 
 #include "core/dtype.h"
 
-#if defined(__AVX2__) && !defined(PN_SCALAR)
+#if defined(PN_AVX512)
+#include "simd/avx512.h"
+#elif defined(__AVX2__) && !defined(PN_SCALAR)
 #include "simd/avx2.h"
 #elif defined(__aarch64__) && !defined(PN_SCALAR)
 #include "simd/neon.h"
@@ -12,7 +14,7 @@
 #include "simd/scalar.h"
 #endif
 
-enum { VECTOR_BYTES = 32, CACHE_LINE = 64 };
+enum { VECTOR_BYTES = sizeof(vint), VECTOR_BITS = 8 * VECTOR_BYTES, CACHE_LINE = 64 };
 
 // ---- Names that serve vf32 and vf64 alike ----
 
@@ -34,6 +36,16 @@ enum { VECTOR_BYTES = 32, CACHE_LINE = 64 };
 // +0 outside the mask.
 #define v_keep(v, mask) BY_TYPE(v, from_bits)(vi_and(v_bits(v), mask))
 
+// v, or +0 where v <= limit; and +0 unless v < limit. They differ in what they do with NaN.
+#ifdef PN_AVX512
+#define v_zero_if_at_most(v, limit) BY_TYPE(v, zero_if_at_most)(v, limit)
+#define v_zero_unless_below(v, limit) BY_TYPE(v, zero_unless_below)(v, limit)
+#else
+#define v_zero_if_at_most(v, limit)                                                                \
+    BY_TYPE(v, from_bits)(vi_and_not(v_bits(v), v_less_equal(v, limit)))
+#define v_zero_unless_below(v, limit) v_keep(v, v_less(v, limit))
+#endif
+
 // ---- Whole and partial vectors of bytes ----
 
 PN_INLINE vint vi_zero(void) { return vi_set(0, 32); }
@@ -42,10 +54,11 @@ PN_INLINE vint vi_min(vint a, vint b, int bits) { return vi_extreme(a, b, bits, 
 PN_INLINE vint vi_load(const void *p) { return vi_load_low(p, VECTOR_BYTES); }
 PN_INLINE void vi_store(void *p, vint v) { vi_store_low(p, v, VECTOR_BYTES); }
 
-// A mask of the first `bytes` bytes, 0 to 32.
+// A mask of the first `bytes` bytes, up to a whole vector.
 PN_INLINE vint vi_first_bytes(int bytes) {
-    static const uint64_t window[8] = {~0ull, ~0ull, ~0ull, ~0ull};
-    return vi_load((const char *)window + VECTOR_BYTES - bytes);
+    static const _Alignas(64)
+        uint64_t window[16] = {~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull};
+    return vi_load((const char *)window + 64 - bytes);
 }
 
 PN_INLINE uint64_t load_word(const char *p, int bytes) {
@@ -53,6 +66,12 @@ PN_INLINE uint64_t load_word(const char *p, int bytes) {
     memcpy(&word, p, bytes);
     return word;
 }
+
+#ifdef PN_HAS_MASKED_BYTES
+// A mask serves whole vectors too, which saves a branch where the count is not a constant.
+#define IS_WHOLE(count, lanes) (__builtin_constant_p(count) && (count) == (lanes))
+#else
+#define IS_WHOLE(count, lanes) ((count) == (lanes))
 
 // The first 0 to 31 bytes, then zeros. Overlapping loads assemble it in registers: a copy through
 // the stack would stall on store forwarding.
@@ -93,27 +112,36 @@ static __attribute__((noinline, unused)) void store_few_bytes(char *p, vint v, i
     else if (bytes == 1)
         *p = all[0];
 }
+#endif
 
 // `count` elements of `size` bytes, out of the `lanes` that a full load takes; the missing ones
 // read as zero. With count a constant equal to lanes this is one instruction.
 PN_INLINE vint vi_load_some(const void *p, int count, int lanes, int size) {
-    if (count == lanes) return vi_load_low(p, lanes * size);
+    if (IS_WHOLE(count, lanes)) return vi_load_low(p, lanes * size);
+#ifdef PN_HAS_MASKED_BYTES
+    return vi_load_bytes(p, count * size, lanes * size);
+#else
 #ifdef PN_HAS_MASKED_LOAD
     if (size >= 4) return vi_load_words(p, count * size / 4);
 #endif
     return load_few_bytes(p, count * size);
+#endif
 }
 
 PN_INLINE void vi_store_some(void *p, vint v, int count, int lanes, int size) {
-    if (count == lanes)
+    if (IS_WHOLE(count, lanes))
         vi_store_low(p, v, lanes * size);
     else
+#ifdef PN_HAS_MASKED_BYTES
+        vi_store_bytes(p, v, count * size, lanes * size);
+#else
         store_few_bytes(p, v, count * size);
+#endif
 }
 
 // A mask, in lanes of `bits`, of the zeros among `count` bytes. Lanes past them count as zeros.
 PN_INLINE vint vi_load_unselected(const uint8_t *p, int count, int bits) {
-    vint bytes = vi_load_some(p, count, 256 / bits, 1);
+    vint bytes = vi_load_some(p, count, VECTOR_BITS / bits, 1);
     return vi_extend(vi_equal(bytes, vi_zero(), 8), 8, bits, true);
 }
 
@@ -140,12 +168,15 @@ PN_INLINE void v_read_streams_ahead(const void *first, int64_t apart) {
 
 // The sum of 32- or 64-bit lanes, modulo their range.
 PN_INLINE uint64_t vi_sum_lanes(vint v, int bits) {
+    if (VECTOR_BYTES > 32) v = vi_add(v, vi_slide_down(v, 32), bits);
     v = vi_add(v, vi_slide_down(v, 16), bits);
     v = vi_add(v, vi_slide_down(v, 8), bits);
     return bits == 64 ? vi_first_word(v)
                       : (uint32_t)vi_first_word(vi_add(v, vi_slide_down(v, 4), 32));
 }
 
+// Only of four lanes, as the order of float additions must not depend on the width.
+#ifndef PN_AVX512
 PN_INLINE double vf64_sum_lanes(vf64 v) {
     v = v_add(v, vf64_from_bits(vi_slide_down(v_bits(v), 16)));
     v = v_add(v, vf64_from_bits(vi_slide_down(v_bits(v), 8)));
@@ -154,5 +185,6 @@ PN_INLINE double vf64_sum_lanes(vf64 v) {
     memcpy(&sum, &word, sizeof sum);
     return sum;
 }
+#endif
 
 #include "simd/convert.h"

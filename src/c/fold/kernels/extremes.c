@@ -1,6 +1,7 @@
 // Minima and maxima. The common dtypes have instructions of their own. The rest, and masked
 // data, are found as the least signed *key*: flipping bits turns a maximum into a minimum and
 // unsigned order into signed, and half floats are ordered as integers.
+// Also compiled for: avx512
 #include "fold/kernels/fold.h"
 #include "simd/simd.h"
 
@@ -90,18 +91,18 @@ PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, varia
     int64_t i = lanes, last = t->width - lanes;
     vint nan = vi_zero(), a;
     if (last < 0) {
-        if (may_lose_nan(k)) return false;
         a = load(t, row, 0, (int)t->width & (lanes - 1), o, k);
+        if (may_lose_nan(k)) nan = either_is_nan(a, a, k);
     } else {
         vint b = a = winner_of_two(t, row, 0, last, &nan, o, k);
         if (last > 16 * lanes) i -= (uintptr_t)(t->x + row * t->x_stride) % VECTOR_BYTES / size;
         int64_t stream = pn_stream_bytes((t->width - i) * size) / size;
-        for (int64_t end = i + stream; i < end; i += 2 * lanes) {
+        for (int64_t end = i + stream; i < end; i += CACHE_LINE / size) {
             v_read_streams_ahead(t->x + row * t->x_stride + i * size, stream * size);
 #pragma GCC unroll 2
-            for (int64_t at = i, s = 0; s < 2; s++, at += 2 * stream) {
-                a = winner(a, winner_of_two(t, row, at, at + lanes, &nan, o, k), k);
-                b = winner(b, winner_of_two(t, row, at + stream, at + stream + lanes, &nan, o, k),
+            for (int64_t at = i; at < i + CACHE_LINE / size; at += lanes) {
+                a = winner(a, winner_of_two(t, row, at, at + stream, &nan, o, k), k);
+                b = winner(b, winner_of_two(t, row, at + 2 * stream, at + 3 * stream, &nan, o, k),
                            k);
             }
         }
@@ -115,8 +116,9 @@ PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, varia
             a = winner(a, winner_of_two(t, row, i, pn_min(i + lanes, last), &nan, o, k), k);
         a = winner(a, b, k);
     }
-#pragma GCC unroll 5
-    for (int bytes = 16; bytes >= size; bytes /= 2) a = winner(a, vi_slide_down(a, bytes), k);
+#pragma GCC unroll 6
+    for (int bytes = VECTOR_BYTES / 2; bytes >= size; bytes /= 2)
+        a = winner(a, vi_slide_down(a, bytes), k);
     uint64_t word = vi_first_word(from_key(a, o, k));
     memcpy(out, &word, size);
     return !may_lose_nan(k) || (word << (65 - 8 * size) && !vi_any(nan));

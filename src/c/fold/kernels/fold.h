@@ -56,25 +56,25 @@ PN_INLINE pn_dtype pn_sum_precision(pn_dtype dtype) { return dtype <= PN_F32 ? P
 typedef void pn_sum_kernel(const pn_tile *tile, const pn_sums *sums);
 PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_along_f32);
 PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_along_f64);
-PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_across_f32);
-PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_across_f64);
+PN_DECLARE_WIDE_KERNEL(pn_sum_kernel, pn_sum_across_f32);
+PN_DECLARE_WIDE_KERNEL(pn_sum_kernel, pn_sum_across_f64);
 
 // The sums across one group of rows of floats, divided by `divisor`, in the tile's dtype: the bits
 // that pn_sum_across leads to, without the way through float64. False if one is not finite.
 typedef bool pn_few_rows_kernel(const pn_tile *tile, int divisor, char *results);
-PN_DECLARE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f32);
-PN_DECLARE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f64);
+PN_DECLARE_WIDE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f32);
+PN_DECLARE_WIDE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f64);
 
 // Fills minus_pivot and scale, repeating each result's values `run` times.
 typedef void pn_frames_kernel(void *minus_pivots, void *scales, const double *pivot,
                               const double *scale, int64_t lanes, int64_t run);
-PN_DECLARE_KERNEL(pn_frames_kernel, pn_write_frames_f32);
-PN_DECLARE_KERNEL(pn_frames_kernel, pn_write_frames_f64);
+PN_DECLARE_WIDE_KERNEL(pn_frames_kernel, pn_write_frames_f32);
+PN_DECLARE_WIDE_KERNEL(pn_frames_kernel, pn_write_frames_f64);
 
 // Exact, for 8- and 16-bit integers, with a pivot of 0 and a scale of 1.
-PN_DECLARE_KERNEL_ROW(pn_sum_kernel, pn_sum_integers, avx2, neon_dot);
+PN_DECLARE_KERNEL_ROW(pn_sum_kernel, pn_sum_integers, avx512, neon_dot);
 
 // One value of the tile's dtype per lane; pn_neutral_extreme where nothing is selected.
 // `resume`, for tiles folded across, counts the values already there.
 typedef void pn_extreme_kernel(const pn_tile *tile, bool greatest, bool resume, char *extremes);
-PN_DECLARE_KERNEL(pn_extreme_kernel, pn_find_extremes);
+PN_DECLARE_WIDE_KERNEL(pn_extreme_kernel, pn_find_extremes);

@@ -1,6 +1,6 @@
 // Exact sums of 8- and 16-bit integers and of their squares. Each loop knows one signedness; the
 // other is reached by flipping the top bit, which moves every value by `bias`.
-// Also compiled for: neon_dot
+// Also compiled for: avx512 neon_dot
 #include "fold/kernels/fold.h"
 #include "simd/simd.h"
 
@@ -51,7 +51,7 @@ PN_INLINE totals add_to_totals(totals s, const char *x, const uint8_t *mask, int
 }
 
 PN_INLINE void sum_rows(const pn_tile *t, const pn_sums *out, vint flip, variant k) {
-    int lanes = 256 / k.bits, wide = 4 * k.bits;
+    int lanes = VECTOR_BITS / k.bits, wide = 4 * k.bits;
     for (int64_t r = 0; r < t->rows; r++) {
         const char *x = t->x + r * t->x_stride;
         const uint8_t *mask = k.masked ? t->mask + r * t->mask_stride : NULL;
@@ -74,10 +74,13 @@ PN_INLINE void sum_rows(const pn_tile *t, const pn_sums *out, vint flip, variant
         }
         if (i + lanes <= width) a = add_to_totals(a, x, mask, i, lanes, flip, k), i += lanes;
         if (i < width) b = add_to_totals(b, x, mask, i, (int)(width - i) & (lanes - 1), flip, k);
-        out->sum[r] = (int32_t)vi_sum_lanes(vi_add(a.sum, b.sum, 32), 32);
-        if (k.squares)
-            out->squares[r] =
-                (double)(int64_t)vi_sum_lanes(vi_add(a.squares, b.squares, wide), wide);
+        int32_t sum = (int32_t)vi_sum_lanes(vi_add(a.sum, b.sum, 32), 32);
+        out->sum[r] = sum;
+        if (k.squares) {
+            uint64_t squares = vi_sum_lanes(vi_add(a.squares, b.squares, wide), wide);
+            if (k.bits == 8) squares = (uint32_t)(squares + (uint64_t)sum * PN_SQUARES_BIAS);
+            out->squares[r] = (double)(int64_t)squares;
+        }
         if (k.masked) out->count[r] = (int32_t)vi_sum_lanes(vi_add(a.kept, b.kept, 32), 32);
     }
 }
@@ -151,28 +154,34 @@ PN_INLINE void sum_strip(const pn_tile *t, int64_t row, int64_t rows, int64_t at
 
 // Stores unsigned lanes, which are below 2^31 unless they have 64 bits, as doubles.
 PN_INLINE void store_lanes(double *to, vint v, int bits) {
+    enum { DOUBLES = VECTOR_BYTES / 8 };
     char lanes[VECTOR_BYTES];
     vi_store(lanes, v);
-    for (int i = 0; i < 256 / bits; i += 4) {
-        vint four = vi_load_low(lanes + i * bits / 8, bits / 2);
+    for (int i = 0; i < VECTOR_BITS / bits; i += DOUBLES) {
+        vint some = vi_load_low(lanes + i * bits / 8, DOUBLES * bits / 8);
         vf64_store(to + i,
-                   bits == 64 ? vf64_from_u52(four, 0)
-                              : vf64_from_i32(vi_extend(four, bits, 32, false)),
-                   PN_F64, 4);
+                   bits == 64 ? vf64_from_u52(some, 0)
+                              : vf64_from_i32(vi_extend(some, bits, 32, false)),
+                   PN_F64, DOUBLES);
     }
+}
+
+PN_INLINE widened joined(vint a, vint b) { return (widened){vi_join(a, b, 0), vi_join(a, b, 1)}; }
+
+PN_INLINE void store_both(double *to, widened lanes, int bits) {
+    store_lanes(to, lanes.part0, bits), store_lanes(to + VECTOR_BITS / bits, lanes.part1, bits);
 }
 
 PN_INLINE void store_strip(const pn_sums *out, int64_t at, const strip *s, int64_t rows,
                            variant k) {
-    int quarter = 64 / k.bits;
-    for (int half = 0; half < 2; half++) {
-        int64_t to = at + 2 * quarter * half;
-        store_lanes(out->sum + to, vi_join(s->sum.part0, s->sum.part1, half), 2 * k.bits);
-        if (!k.squares) continue;
-        store_lanes(out->squares + to, vi_join(s->squares0.part0, s->squares0.part1, half),
-                    4 * k.bits);
-        store_lanes(out->squares + to + quarter,
-                    vi_join(s->squares1.part0, s->squares1.part1, half), 4 * k.bits);
+    store_both(out->sum + at, joined(s->sum.part0, s->sum.part1), 2 * k.bits);
+    if (k.squares) {
+        // Squares were widened twice, so they are joined twice.
+        widened even = joined(s->squares0.part0, s->squares1.part0);
+        widened odd = joined(s->squares0.part1, s->squares1.part1);
+        double *to = out->squares + at;
+        store_both(to, joined(even.part0, odd.part0), 4 * k.bits);
+        store_both(to + VECTOR_BITS / k.bits / 2, joined(even.part1, odd.part1), 4 * k.bits);
     }
     if (k.masked)
         store_lanes(out->count + at, vi_add(s->dropped, vi_set(rows, k.bits), k.bits), k.bits);
@@ -180,7 +189,7 @@ PN_INLINE void store_strip(const pn_sums *out, int64_t at, const strip *s, int64
 
 PN_INLINE void sum_across(const pn_tile *t, const pn_sums *out, strip *strips, vint flip,
                           variant k) {
-    int lanes = 256 / k.bits;
+    int lanes = VECTOR_BITS / k.bits;
     for (int64_t r = 0; r < t->rows; r += t->group) {
         int64_t rows = pn_min(t->group, t->rows - r), at = 0;
         strip *s = strips;

@@ -19,7 +19,7 @@ typedef struct {
     const char *x;
     char *y; // x itself, or disjoint from it
     int64_t rows, width, x_stride, y_stride;
-    pn_dtype dtype;  // of x and y: a float no wider than the precision
+    pn_dtype dtype;  // of x and y: the precision, or a half type if that is float32
     bool from_bytes; // x is uint8 instead. Only for float32, with no scale, parameter or activation
     pn_activation activation;
     pn_coefficients stats;
@@ -32,8 +32,19 @@ typedef struct {
 } pn_affine_tile;
 
 typedef void pn_affine_kernel(const pn_affine_tile *tile);
-PN_DECLARE_KERNEL(pn_affine_kernel, pn_affine_f32);
-PN_DECLARE_KERNEL(pn_affine_kernel, pn_affine_f64);
+PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_bytes);
+PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f16);
+PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_bf16);
+PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f32);
+PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f64);
+
+static inline void pn_affine(const pn_affine_tile *tile) {
+    pn_affine_kernel *kernel = tile->from_bytes         ? PN_KERNEL(pn_affine_bytes)
+                               : tile->dtype == PN_F16  ? PN_KERNEL(pn_affine_f16)
+                               : tile->dtype == PN_BF16 ? PN_KERNEL(pn_affine_bf16)
+                                                        : PN_REAL_KERNEL(pn_affine, tile->dtype);
+    kernel(tile);
+}
 
 // Writes one entry of `to` per turn of two loops, with the weight and bias folded in. It may
 // write 32 bytes past the last.

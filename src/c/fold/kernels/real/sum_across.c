@@ -1,18 +1,20 @@
 // Sums of floats and of wide integers across rows.
+// Also compiled for: avx512
 #include "fold/kernels/real/sum_terms.h"
 
 enum { ROWS_PER_STEP = 4, ROWS_PER_FLUSH = STEPS_PER_FLUSH * ROWS_PER_STEP };
+enum { DOUBLES = VECTOR_BYTES / sizeof(double) };
 
-PN_INLINE void flush_four(double *total, vf64 v, bool resume) {
-    vf64_store(total, resume ? v_add(v, vf64_load(total, PN_F64, 4)) : v, PN_F64, 4);
+PN_INLINE void flush_doubles(double *total, vf64 v, bool resume) {
+    vf64_store(total, resume ? v_add(v, vf64_load(total, PN_F64, DOUBLES)) : v, PN_F64, DOUBLES);
 }
 
 PN_INLINE void flush(double *total, vreal v, bool resume) {
 #if PN_REAL_BITS == 32
-    flush_four(total, vf64_from_f32(v, 0), resume);
-    flush_four(total + 4, vf64_from_f32(v, 1), resume);
+    flush_doubles(total, vf64_from_f32(v, 0), resume);
+    flush_doubles(total + DOUBLES, vf64_from_f32(v, 1), resume);
 #else
-    flush_four(total, v, resume);
+    flush_doubles(total, v, resume);
 #endif
 }
 

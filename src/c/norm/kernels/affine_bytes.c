@@ -1,0 +1,10 @@
+// Also compiled for: avx512
+#include "norm/kernels/affine_loops.h"
+
+void PN_DEFINE_KERNEL(pn_affine_bytes)(const pn_affine_tile *tile) {
+    if (tile->stats_by_lane)
+        apply_tile(tile, (variant){PN_F32, LANE_STATS, .from_bytes = true});
+    else
+        apply_tile(tile, (variant){PN_F32, FOLDED, .from_bytes = true});
+    if (tile->stream) v_fence();
+}
