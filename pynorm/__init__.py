@@ -6,8 +6,8 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from . import _process, _runtime, yolo
-from ._errors import BackendError
 from ._moments import Moments
+from ._native import BackendError
 from ._norms import group_norm, instance_norm, layer_norm, mvn, normalize, rms_norm
 from ._runtime import __version__, get_config, get_num_threads, set_num_threads
 from ._statistics import MeanStd, max, mean, mean_std, min, sum

@@ -1,15 +1,13 @@
 """NumPy arrays and torch tensors in host memory, and the CPU engine."""
 
-import math
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dtypes, _native
+from . import _dtypes
 from ._dtypes import DType
-from ._planner import PARTIAL_WORDS, ReducePlan
 
 
 def is_tensor(value: Any) -> bool:
@@ -107,14 +105,3 @@ class TorchArrays(NumpyArrays):
         if array.itemsize == 2 and _dtypes.name(array.dtype) == "bfloat16":
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
-
-
-class CpuEngine:
-    norm = staticmethod(_native.norm)
-    reduce = staticmethod(_native.reduce)
-    region = staticmethod(_native.region)
-
-    def partials(self, plan: ReducePlan, x: Any, mask: Any) -> NDArray[Any]:
-        partials = np.empty((math.prod(plan.shape), PARTIAL_WORDS))
-        _native.reduce(plan, x, mask, None, 0, None, None, partials)
-        return partials

@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _checks, _dtypes, _host, _native
-from ._checks import Axis
-from ._planner import PARTIAL_WORDS, Finishing, Reduction
-from ._reduce_call import partial_results
+from . import _native
+from ._backends import choose
+from ._native import MEAN_STD, MOMENTS, PARTIAL_WORDS, Reduction
+from ._types import Axis
 
-_FLOAT64 = _dtypes.code(_dtypes.FLOAT64)
-_FINISHING = Finishing((Reduction.MEAN_STD, _FLOAT64, _FLOAT64), skipna=False)
+_FLOAT64 = np.dtype(np.float64)
 _STATE_VERSION = 1
 # Merging replaces a state in one step, so readers need no lock, and no instance has to carry one.
 _MERGING = threading.Lock()
@@ -35,15 +34,15 @@ class Moments:
     __module__ = "pynorm"
 
     def __init__(self, axis: Axis = None) -> None:
-        self._axis = _checks.axis(axis)
+        self._axis = _native.checked_axis(axis)
         self._partials: NDArray[np.float64] | None = None
 
     def update(self, x: Any, *, where: Any = None, skipna: bool = False) -> Self:
         """Add a chunk, with `where` and `skipna` as in `sum`. A failed update changes nothing."""
-        if _host.is_lazy(x):
+        if not (chosen := choose(x, None)):
             raise TypeError("x is lazy: pass x.compute() or its blocks, or call pynorm.mean_std(x)")
-        skipna = _checks.flag(skipna, "skipna")
-        return self._add(partial_results(Reduction.MOMENTS, x, self._axis, where, skipna), "x")
+        reduction = Reduction(MOMENTS, self._axis, False, skipna, None, None, 0)
+        return self._add(reduction.partials(chosen, x, where), "x")
 
     def merge(self, other: "Moments") -> Self:
         """Add all that another `Moments`, whose results have the same shape, has seen."""
@@ -59,7 +58,7 @@ class Moments:
                         f"{name} gives results of shape {partials.shape[:-1]}; this Moments, "
                         f"over axis {self._axis}, holds shape {self._partials.shape[:-1]}"
                     )
-                _native.merge(_FINISHING, _rows(partials), _rows(self._partials))
+                _finishing(0).merge(_FLOAT64, _rows(partials), _rows(self._partials))
             self._partials = partials
         return self
 
@@ -85,9 +84,7 @@ class Moments:
         return np.zeros(PARTIAL_WORDS) if self._partials is None else self._partials
 
     def _finish(self, ddof: float, squared: bool) -> tuple[Any, Any]:
-        ddof, partials = _checks.number(ddof, "ddof"), self._current()
-        mean, spread = np.empty(partials.shape[:-1]), np.empty(partials.shape[:-1])
-        _native.finish(_FINISHING, _rows(partials), None, ddof, mean, spread, squared)
+        mean, spread = _finishing(ddof).finish(_FLOAT64, self._current(), squared)
         return mean[()], spread[()]
 
     def __repr__(self) -> str:
@@ -118,3 +115,7 @@ class Moments:
 
 def _rows(partials: NDArray[np.float64]) -> NDArray[np.float64]:
     return partials.reshape(-1, PARTIAL_WORDS)
+
+
+def _finishing(ddof: float) -> Reduction:
+    return Reduction(MEAN_STD, None, False, False, None, None, ddof)

@@ -1,58 +1,147 @@
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from ._planner import Finishing, Loop, NormPlan, ReducePlan
-from ._protocols import RegionParams
 from .yolo._decoder import Detections
 from .yolo._levels import Level
 from .yolo._placement import Placement
 
 _Array = NDArray[Any]
-_Tuple = tuple[Any, ...]
+_Shape = tuple[int, ...]
+_T = TypeVar("_T")
 
-class Nest:
-    loops: tuple[Loop, ...]
-    def __init__(self, loops: tuple[Loop, ...]) -> None: ...
+# ---- Checks ----
 
-def address(array: _Array) -> int: ...
-def norm(
-    plan: NormPlan,
-    x: Any,
-    y: Any,
-    weight: Any,
-    bias: Any,
-    eps: float,
-    given: tuple[Any, Any] | None,
-    saved: tuple[Any, Any] | None,
-    y_is_reused: bool,
-) -> None: ...
-def reduce(
-    plan: ReducePlan,
-    x: Any,
-    mask: Any,
-    initial: _Array | None,
-    ddof: float,
-    result: Any,
-    std: Any,
-    partials: _Array | None = None,
-) -> bool: ...
-def finish(
-    plan: ReducePlan | Finishing,
-    partials: _Array,
-    initial: _Array | None,
-    ddof: float,
-    result: _Array,
-    std: _Array | None,
-    squared: bool = False,
-) -> bool: ...
-def merge(plan: ReducePlan | Finishing, into: _Array, other: _Array) -> None: ...
-def remember_norm(
-    options: _Tuple, arrays: _Tuple, plan: NormPlan, codes: tuple[int, ...], size: int
-) -> None: ...
-def repeat_norm(options: _Tuple, x: Any, first: Any, second: Any, eps: Any, out: Any) -> Any: ...
-def remember_reduction(options: _Tuple, x: Any, mask: Any, plan: ReducePlan) -> None: ...
-def repeat_reduction(options: _Tuple, x: Any, mask: Any, ddof: float) -> Any: ...
+def checked_integer(value: object, name: str) -> int: ...
+def checked_number(value: object, name: str) -> float: ...
+def checked_flag(value: object, name: str) -> bool: ...
+def checked_choice(value: object, name: str, options: Mapping[Any, _T]) -> _T: ...
+def checked_axis(value: object) -> int | _Shape | None: ...
+def dtype_named(name: str) -> np.dtype[Any]: ...
+
+# ---- Arrays, libraries and back ends ----
+
+class BackendError(RuntimeError): ...
+
+class Array:
+    owner: Any
+    on_device: bool
+    address: int
+    shape: _Shape
+    strides: _Shape
+    itemsize: int
+    dtype_name: str
+    def __init__(
+        self, owner: Any, address: int, shape: _Shape, strides: _Shape, dtype: Any, name: str
+    ) -> None: ...
+    def numpy(self) -> _Array: ...
+    def floats(self) -> NDArray[np.float64]: ...
+    def moved_to(self, address: int, strides: _Shape) -> Array: ...
+
+class Torch:
+    def __init__(self, use_dlpack: bool = True) -> None: ...
+    def refuse_tracing(self) -> None: ...
+    def refuse_gradient(self, tensor: Any, name: str) -> None: ...
+    def view(self, tensor: Any, name: str, on_device: bool) -> Array: ...
+
+class Library:
+    is_torch: bool
+    def take(self, value: Any, name: str) -> Array: ...
+    def take_out(self, value: Any) -> Array: ...
+    def copy(self, target: Array, source: Array) -> None: ...
+
+class DeviceLibrary(Library):
+    def allocate(self, shape: _Shape, strides: _Shape, dtype_name: str) -> Array: ...
+
+class Backend:
+    name: str
+    library: Library
+    def __init__(self, name: str, library: Library, device: object) -> None: ...
+
+def is_tensor(value: object) -> bool: ...
+def is_lazy(value: object) -> bool: ...
+def the_torch() -> Torch: ...
+def home_of(x: object) -> str: ...
+def cpu_backend(x: object) -> Backend: ...
+def take_on_host(value: object, name: str) -> Array: ...
+
+# ---- Norms ----
+
+class NormCall:
+    dtype: np.dtype[Any]
+    stats_dtype: np.dtype[Any]
+    normalised_axes: _Shape
+    grouping: tuple[int, int] | None
+    def operand_shape(self, name: str) -> _Shape: ...
+
+class Norm:
+    operand_names: tuple[str, ...]
+    def check(self, backend: Backend, x: Any, operands: tuple[Any, ...]) -> NormCall: ...
+    def run(
+        self, backend: Backend, x: Any, operands: tuple[Any, ...], out: Any, return_stats: bool
+    ) -> Any: ...
+
+class GroupNorm(Norm):
+    def __init__(
+        self, num_groups: int | None, channel_axis: int, activation: str | None, eps: float
+    ) -> None: ...
+    def with_groups(self, num_groups: int | None) -> GroupNorm: ...
+
+class LayerNorm(Norm):
+    def __init__(self, axis: object, eps: float) -> None: ...
+
+class RmsNorm(LayerNorm):
+    def __init__(self, axis: object, eps: float | None) -> None: ...
+
+class Mvn(Norm):
+    def __init__(
+        self,
+        axis: object,
+        normalize_variance: bool,
+        eps: float,
+        eps_mode: str,
+        dtype: object,
+        skipna: bool,
+    ) -> None: ...
+
+class Normalize(Norm):
+    def __init__(self, channel_axis: int, dtype: object) -> None: ...
+
+# ---- Statistics ----
+
+SUM: int
+MEAN: int
+MIN: int
+MAX: int
+MEAN_STD: int
+MOMENTS: int
+PARTIAL_WORDS: int
+
+class Reduction:
+    op: int
+    name: str
+    outputs: int
+    keepdims: bool
+    def __init__(
+        self,
+        op: int,
+        axis: object,
+        keepdims: bool,
+        skipna: bool,
+        dtype: object,
+        initial: object,
+        ddof: float,
+    ) -> None: ...
+    def run(self, backend: Backend, x: Any, where: Any, out: Any) -> Any: ...
+    def check(self, x: Any, where: Any) -> tuple[_Shape, np.dtype[Any]]: ...
+    def partials(self, backend: Backend, x: Any, where: Any) -> NDArray[np.float64]: ...
+    def merge(self, x_dtype: np.dtype[Any], into: _Array, other: _Array) -> None: ...
+    def finish(self, x_dtype: np.dtype[Any], partials: _Array, squared: bool = False) -> _Array: ...
+
+# ---- Run time ----
+
 def isa() -> str: ...
 def usable_isas() -> list[str]: ...
 def set_isa(name: bytes) -> bool: ...
@@ -62,7 +151,21 @@ def get_num_threads() -> int: ...
 def configure_threads(*, count: int, quota: int, is_dynamic: bool, has_wait_rule: bool) -> None: ...
 def note_fork() -> None: ...
 def watch_schedules(watch: bool) -> set[str]: ...
-def region(head: Any, out: Any, params: RegionParams) -> None: ...
+
+# ---- YOLO ----
+
+def region(
+    backend: Backend,
+    head: Any,
+    out: Any,
+    find_grid: Callable[[_Shape, _Shape], tuple[_Shape, _Shape]],
+    anchor_sizes: NDArray[np.float64],
+    scale_xy: float,
+    object_threshold: float,
+    class_threshold: float,
+    new_coords: bool,
+    softmax: bool,
+) -> Any: ...
 def nms(
     boxes: _Array, scores: _Array, class_ids: _Array | None, iou_threshold: float, max_kept: int
 ) -> _Array: ...

@@ -1,17 +1,28 @@
 """The norms. docs/api.md gives the rules that they share."""
 
-import math
 from typing import Any
 
-from . import _backends, _checks, _dtypes, _host, _native
-from ._checks import Axis
-from ._norm_call import run_norm, run_options
-from ._planner import NormSettings, Scaling
-
-_ACTIVATIONS = {None: 0, "relu": 1, "silu": 2, "gelu": 3}
-_EPS_MODES = {"inside": Scaling.EPS_INSIDE, "outside": Scaling.EPS_OUTSIDE}
+from ._backends import choose
+from ._native import GroupNorm, LayerNorm, Mvn, Norm, Normalize, RmsNorm, checked_integer
+from ._types import Axis, gives_array, may_give_stats
 
 
+def _run(
+    norm: Norm,
+    x: Any,
+    operands: tuple[Any, ...],
+    out: Any,
+    backend: str | None,
+    return_stats: bool = False,
+) -> Any:
+    if chosen := choose(x, backend):
+        return norm.run(chosen, x, operands, out, return_stats)
+    from ._dask.norms import map_norm
+
+    return map_norm(norm, x, operands, out, backend, return_stats)
+
+
+@may_give_stats
 def group_norm(
     x: Any,
     num_groups: int,
@@ -60,10 +71,11 @@ def group_norm(
     >>> pynorm.group_norm(x, 1).round(4)
     array([[-1.3416, -0.4472,  0.4472,  1.3416]], dtype=float32)
     """
-    options = (_group_settings, num_groups, channel_axis, activation)
-    return run_options(options, x, weight, bias, eps, return_stats, out, backend)
+    norm = GroupNorm(checked_integer(num_groups, "num_groups"), channel_axis, activation, eps)
+    return _run(norm, x, (weight, bias), out, backend, return_stats)
 
 
+@may_give_stats
 def instance_norm(
     x: Any,
     weight: Any = None,
@@ -84,10 +96,11 @@ def instance_norm(
     array([[[0., 1.],
             [0., 1.]]])
     """
-    options = (_instance_settings, channel_axis, activation)
-    return run_options(options, x, weight, bias, eps, return_stats, out, backend)
+    norm = GroupNorm(None, channel_axis, activation, eps)
+    return _run(norm, x, (weight, bias), out, backend, return_stats)
 
 
+@may_give_stats
 def layer_norm(
     x: Any,
     weight: Any = None,
@@ -105,7 +118,8 @@ def layer_norm(
     ----------
     x : array
     weight, bias : arrays, optional
-        Of x's shape along `axis`, with the axes in x's order.
+        Of x's shape along `axis`, with the axes in x's order. Or of x's rank, and broadcast
+        against it: (B, 1, D) gives each sample its own.
     axis : int or tuple of int
         Exactly the axes that are normalised, as in NumPy.
     return_stats : bool
@@ -118,28 +132,33 @@ def layer_norm(
     >>> pynorm.layer_norm([[1.0, 3.0]], weight=[2.0, 2.0], bias=[10.0, 10.0], eps=0.0)
     array([[ 8., 12.]])
     """
-    return run_options((_layer_settings, axis), x, weight, bias, eps, return_stats, out, backend)
+    return _run(LayerNorm(axis, eps), x, (weight, bias), out, backend, return_stats)
 
 
+@gives_array
 def rms_norm(
     x: Any,
     weight: Any = None,
     *,
     axis: Axis = -1,
-    eps: float = 1e-5,
+    eps: float | None = 1e-5,
     out: Any = None,
     backend: str | None = None,
 ) -> Any:
     """Return x / sqrt(mean(x**2) + eps) * weight. The arguments are those of `layer_norm`.
+
+    As in torch, `eps=None` is the machine epsilon of the arithmetic: float64's for a float64
+    result, and otherwise float32's.
 
     Examples
     --------
     >>> pynorm.rms_norm([1.0, 7.0], eps=0.0).round(6)
     array([0.2, 1.4])
     """
-    return run_options((_rms_settings, axis), x, weight, None, eps, False, out, backend)
+    return _run(RmsNorm(axis, eps), x, (weight, None), out, backend)
 
 
+@gives_array
 def mvn(
     x: Any,
     axis: Axis,
@@ -147,6 +166,8 @@ def mvn(
     normalize_variance: bool = True,
     eps: float = 1e-9,
     eps_mode: str = "inside",
+    where: Any = None,
+    skipna: bool = False,
     dtype: Any = None,
     out: Any = None,
     backend: str | None = None,
@@ -162,6 +183,10 @@ def mvn(
         False only subtracts the mean.
     eps_mode : {"inside", "outside"}
         Divide by sqrt(var + eps), or by std + eps as ONNX does.
+    where : bool or uint8 array, optional
+        Broadcasts to x. Elements where it is zero do not count, and become 0, as padding should.
+    skipna : bool
+        NaN does not count, and stays NaN.
     dtype : float dtype, optional
         Of the result. Floats keep theirs; integers get `np.result_type(x.dtype, np.float32)`.
     eps, out, backend
@@ -173,10 +198,11 @@ def mvn(
     array([[-1., -1.],
            [ 1.,  1.]], dtype=float32)
     """
-    options = (_mvn_settings, axis, normalize_variance, eps_mode, dtype)
-    return run_options(options, x, None, None, eps, False, out, backend)
+    norm = Mvn(axis, normalize_variance, eps, eps_mode, dtype, skipna)
+    return _run(norm, x, (where,), out, backend)
 
 
+@gives_array
 def normalize(
     x: Any,
     mean: Any,
@@ -192,8 +218,9 @@ def normalize(
     Parameters
     ----------
     x : array
-    mean, std : scalars, or one value per channel
-        A std of zero is refused.
+    mean, std : scalars, one value per channel, or arrays of x's rank that broadcast against it
+        `mean_std(..., keepdims=True)` gives the last form. There a std of zero gives 0; in a
+        scalar or a vector it is refused.
     channel_axis : int
     dtype, out, backend
         As in `mvn`.
@@ -207,43 +234,4 @@ def normalize(
     >>> chw.shape, chw.flags.c_contiguous, chw[:, 0, 0]
     ((3, 4, 6), True, array([2., 1., 0.], dtype=float32))
     """
-    options = (normalize, channel_axis, dtype)
-    y = _native.repeat_norm(options, x, mean, std, 0.0, out) if backend is None else None
-    if y is not None:
-        return y
-    axis = _checks.integer(channel_axis, "channel_axis")
-    arrays = _backends.NUMPY if _host.is_lazy(x) else _backends.select(x, backend)[0]
-    mean, std = arrays.take(mean, "mean"), arrays.take(std, "std")
-    scalars = axis == -1 and math.prod(mean.shape) == math.prod(std.shape) == 1
-    settings = ("channel", None if scalars else axis, None, Scaling.GIVEN, 0, _dtypes.parse(dtype))
-    return run_norm(settings, x, mean, std, 0.0, False, out, backend, options)
-
-
-# ---- From each norm's options to its checked settings ----
-
-
-def _instance_settings(
-    channel_axis: Any, activation: Any, groups: int | None = None
-) -> NormSettings:
-    axis = _checks.integer(channel_axis, "channel_axis")
-    code = _checks.choice(activation, "activation", _ACTIVATIONS)
-    return "group", axis, groups, Scaling.EPS_INSIDE, code, None
-
-
-def _group_settings(num_groups: Any, channel_axis: Any, activation: Any) -> NormSettings:
-    return _instance_settings(channel_axis, activation, _checks.integer(num_groups, "num_groups"))
-
-
-def _layer_settings(axis: Any) -> NormSettings:
-    return "layer", _checks.axis(axis), None, Scaling.EPS_INSIDE, 0, None
-
-
-def _rms_settings(axis: Any) -> NormSettings:
-    return "layer", _checks.axis(axis), None, Scaling.RMS, 0, None
-
-
-def _mvn_settings(axis: Any, normalize_variance: Any, eps_mode: Any, dtype: Any) -> NormSettings:
-    scaling = _checks.choice(eps_mode, "eps_mode", _EPS_MODES)
-    if not _checks.flag(normalize_variance, "normalize_variance"):
-        scaling = Scaling.MEAN_ONLY
-    return "mvn", _checks.axis(axis), None, scaling, 0, _dtypes.parse(dtype)
+    return _run(Normalize(channel_axis, dtype), x, (mean, std), out, backend)

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from . import _backends, _checks, _native, _process
+from . import _backends, _native, _process
 
 __version__ = "0.1.0"
 
@@ -21,7 +21,7 @@ def set_num_threads(n: int) -> None:
     1
     >>> pynorm.set_num_threads(before)
     """
-    if not 1 <= _checks.integer(n, "n") <= MAX_THREADS:
+    if not 1 <= _native.checked_integer(n, "n") <= MAX_THREADS:
         raise ValueError(f"n must be a number of threads from 1 to {MAX_THREADS}, not {n}")
     _native.set_num_threads(int(n))
 

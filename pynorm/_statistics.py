@@ -2,12 +2,17 @@
 
 from typing import Any, NamedTuple
 
-from . import _checks
-from ._checks import Axis
-from ._planner import Reduction
-from ._reduce_call import run_reduction
+from ._backends import choose
+from ._native import MAX, MEAN, MEAN_STD, MIN, SUM, Reduction
+from ._types import Axis, gives_array
 
-_SUM, _MEAN, _MIN, _MAX, _MEAN_STD, _ = Reduction
+
+def _run(reduction: Reduction, x: Any, where: Any, out: Any, backend: str | None) -> Any:
+    if chosen := choose(x, backend):
+        return reduction.run(chosen, x, where, out)
+    from ._dask.reductions import reduce_tree
+
+    return reduce_tree(reduction, x, where, out, backend)
 
 
 class MeanStd(NamedTuple):
@@ -20,6 +25,7 @@ class MeanStd(NamedTuple):
 MeanStd.__module__ = "pynorm"
 
 
+@gives_array
 def sum(
     x: Any,
     axis: Axis = None,
@@ -55,9 +61,10 @@ def sum(
     >>> pynorm.sum(np.uint8([[200, 100], [1, 2]]), axis=1, dtype=np.uint8)
     array([255,   3], dtype=uint8)
     """
-    return run_reduction(_SUM, x, axis, keepdims, where, skipna, backend, dtype, None, out)
+    return _run(Reduction(SUM, axis, keepdims, skipna, dtype, None, 0), x, where, out, backend)
 
 
+@gives_array
 def mean(
     x: Any,
     axis: Axis = None,
@@ -76,9 +83,10 @@ def mean(
     >>> pynorm.mean([[1.0, np.nan], [3.0, 4.0]], axis=0, skipna=True)
     array([2., 4.])
     """
-    return run_reduction(_MEAN, x, axis, keepdims, where, skipna, backend, dtype, None, out)
+    return _run(Reduction(MEAN, axis, keepdims, skipna, dtype, None, 0), x, where, out, backend)
 
 
+@gives_array
 def min(
     x: Any,
     axis: Axis = None,
@@ -103,9 +111,10 @@ def min(
     >>> pynorm.min([[5, 2], [7, 9]], axis=1, where=[True, False], initial=6)
     array([5, 6])
     """
-    return run_reduction(_MIN, x, axis, keepdims, where, skipna, backend, None, initial, out)
+    return _run(Reduction(MIN, axis, keepdims, skipna, None, initial, 0), x, where, out, backend)
 
 
+@gives_array
 def max(
     x: Any,
     axis: Axis = None,
@@ -124,7 +133,7 @@ def max(
     >>> pynorm.max([[1.0, np.nan], [3.0, 4.0]], axis=0)
     array([ 3., nan])
     """
-    return run_reduction(_MAX, x, axis, keepdims, where, skipna, backend, None, initial, out)
+    return _run(Reduction(MAX, axis, keepdims, skipna, None, initial, 0), x, where, out, backend)
 
 
 def mean_std(
@@ -158,5 +167,5 @@ def mean_std(
     >>> mean, std
     (array([1., 7.]), array([1., 0.]))
     """
-    ddof = _checks.number(ddof, "ddof")
-    return MeanStd(*run_reduction(_MEAN_STD, x, axis, keepdims, where, skipna, backend, ddof=ddof))
+    reduction = Reduction(MEAN_STD, axis, keepdims, skipna, None, None, ddof)
+    return MeanStd(*_run(reduction, x, where, None, backend))

@@ -2,10 +2,10 @@
 
 import hashlib
 
+import ml_dtypes
 import numpy as np
 
 import pynorm
-from pynorm._dtypes import BFLOAT16, cast
 
 SHAPES = [(2, 6, 5, 7), (1, 8, 40, 33), (3, 64, 8, 8), (1, 2, 300, 200)]
 DTYPES = [
@@ -27,10 +27,10 @@ def values(shape, name, offset=0.0):
     bits = np.random.PCG64(len(shape)).random_raw(np.prod(shape)).reshape(shape)
     if "int" in name:
         return bits.astype(name)
-    return cast(
-        (bits >> np.uint64(11)) * 2.0**-50 - 4 + offset,
-        BFLOAT16 if name == "bfloat16" else np.dtype(name),
-    )
+    reals = (bits >> np.uint64(11)) * 2.0**-50 - 4 + offset
+    if name == "bfloat16":
+        return reals.astype(np.float32).astype(ml_dtypes.bfloat16)
+    return reals.astype(name)
 
 
 def norms(x):
@@ -77,7 +77,7 @@ def digest(results):
     hasher = hashlib.sha256()
     for result in results:
         result = np.asarray(result)
-        result = cast(result, np.dtype(np.float64)) if result.dtype.kind in "fV" else result
+        result = result.astype(np.float64) if result.dtype.kind in "fV" else result
         is_number = result == result  # NaN payloads may differ
         hasher.update(
             is_number.tobytes() + np.where(is_number, result, np.zeros_like(result)).tobytes()

@@ -4,87 +4,88 @@ import math
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
-from .. import _backends, _checks
-from .._norm_call import dense_vectors, run_norm, vector_names
-from .._planner import NormSettings, plan_norm
-from .arguments import checked_shape
+from .._native import GroupNorm, Norm, NormCall, checked_flag, cpu_backend
+from .arguments import as_lazy, checked_stand_in, eager_backend, stand_in
 
 
 def map_norm(
-    settings: NormSettings,
-    x: Any,
-    first: Any,
-    second: Any,
-    eps: float,
-    return_stats: bool,
-    out: Any,
-    backend: str | None,
+    norm: Norm, x: Any, operands: tuple[Any, ...], out: Any, backend: str | None, return_stats: bool
 ) -> Any:
-    kind, axis, groups = settings[:3]
-    shape = checked_shape(x, out, backend)
-    plan = plan_norm(shape, (0,) * x.ndim, x.dtype, settings, None)
-    arrays, pairs = _backends.NUMPY, zip((first, second), vector_names(settings), strict=True)
-    first, second = (None if value is None else arrays.take(value, name) for value, name in pairs)
-    vectors: list[Any] = dense_vectors(arrays, first, second, settings, plan)
+    return_stats = checked_flag(return_stats, "return_stats")
+    named = dict(zip(norm.operand_names, operands, strict=True))
+    empty_x = checked_stand_in(x, out, backend)
+    stand_ins = tuple(stand_in(value, name) for name, value in named.items())
+    call = norm.check(cpu_backend(empty_x), empty_x, stand_ins)
+    group_width = _checked_group_width(call, x)
 
-    # Blocks that hold some of the channels take their share of the vectors and of the groups.
-    channel, width = None, 1
-    if kind in ("layer", "mvn"):
-        normalised = _checks.axes(axis, x.ndim)
-        vectors = [None if v is None else v.reshape(plan.param_shape).copy() for v in vectors]
-    else:
-        channel = None if axis is None else _checks.axes(axis, x.ndim)[0]
-        normalised = tuple(i for i in range(1, x.ndim) if i != channel and kind == "group")
-        vectors = [None if v is None else v.copy() for v in vectors]
-    split = [i for i in normalised if len(x.chunks[i]) > 1]
+    # Each operand gets x's rank, and is cut up as x is along the axes where it varies.
+    given = {
+        name: _cut_like(as_lazy(value, name).reshape(call.operand_shape(name)), x)
+        for name, value in named.items()
+        if value is not None
+    }
+    channel = call.grouping[0] if call.grouping else None
+    run = partial(_run_block, norm, tuple(given), backend, return_stats, channel, group_width)
+    meta, every = np.empty((0,) * x.ndim, call.dtype), tuple(range(x.ndim))
+    pairs = (each for array in (x, *given.values()) for each in (array, every))
+    blocks = da.blockwise(run, every, *pairs, meta=meta, token="pynorm-norm")
+    if not return_stats:
+        return blocks
+
+    normalised = call.normalised_axes
+    chunks = [(1,) if i in normalised else sizes for i, sizes in enumerate(x.chunks)]
+    dropped: tuple[int, ...] = ()  # the axes that a block's statistics lack
     if channel is not None:
-        width = max(shape[channel] // groups, 1) if groups else 1
+        chunks[channel] = tuple(size // group_width for size in chunks[channel])
+        dropped = normalised
+    index = tuple(0 if i in dropped else slice(None) for i in every)
+    stats = (
+        blocks.map_blocks(
+            partial(_part, i, dropped), chunks=tuple(chunks), meta=meta.astype(call.stats_dtype)
+        )[index]
+        for i in (1, 2)
+    )
+    return (blocks.map_blocks(partial(_part, 0, ()), meta=meta), *stats)
+
+
+def _checked_group_width(call: NormCall, x: Any) -> int:
+    """The channels in a group, or 1. Refuses chunks that cut through what is normalised."""
+    split, width = [i for i in call.normalised_axes if len(x.chunks[i]) > 1], 1
+    if call.grouping:
+        channel, groups = call.grouping
+        width = 1 if math.isnan(x.shape[channel]) else max(x.shape[channel] // groups, 1)
         split += [channel] * any(math.isnan(size) or size % width for size in x.chunks[channel])
     if split:
         raise ValueError(
             f"x is split into chunks along axes {sorted(split)}, which cuts through the values "
             f"that are normalised together: pass x.rechunk({dict.fromkeys(sorted(split), -1)})"
         )
+    return width
 
-    call = partial(_run_block, settings, vectors, eps, return_stats, backend, channel, width)
-    meta = np.empty((0,) * x.ndim, plan.dtype)
-    blocks = x.map_blocks(call, meta=meta)
-    if not return_stats:
-        return blocks
-    chunks = [(1,) if i in normalised else sizes for i, sizes in enumerate(x.chunks)]
-    if channel is not None:
-        chunks[channel] = tuple(size // width for size in chunks[channel])
-    index = tuple(0 if i in normalised and kind == "group" else slice(None) for i in range(x.ndim))
-    stats = (
-        blocks.map_blocks(
-            partial(_part, i, normalised if kind == "group" else ()),
-            chunks=tuple(chunks),
-            meta=meta.astype(plan.real),
-        )
-        for i in (1, 2)
-    )
-    return (blocks.map_blocks(partial(_part, 0, ()), meta=meta), *(each[index] for each in stats))
+
+def _cut_like(operand: Any, x: Any) -> Any:
+    sizes = zip(operand.shape, x.chunks, strict=True)
+    return operand.rechunk(tuple((1,) if size == 1 else chunks for size, chunks in sizes))
 
 
 def _run_block(
-    settings: NormSettings,
-    vectors: list[Any],
-    eps: float,
-    return_stats: bool,
+    norm: Norm,
+    names: tuple[str, ...],
     backend: str | None,
+    return_stats: bool,
     channel: int | None,
-    width: int,
+    group_width: int,
     block: Any,
-    block_info: Any = None,
+    *given: Any,
 ) -> Any:
-    if channel is not None:
-        start, stop = block_info[0]["array-location"][channel]
-        vectors = [None if v is None else v[start:stop] for v in vectors]
-        groups = (stop - start) // width or None if settings[2] else None
-        settings = (*settings[:2], groups, *settings[3:])
-    return run_norm(settings, block, vectors[0], vectors[1], eps, return_stats, None, backend)
+    if isinstance(norm, GroupNorm) and channel is not None:
+        norm = norm.with_groups(block.shape[channel] // group_width or None)
+        given = tuple(each.reshape(-1) for each in given)
+    operands = tuple(map(dict(zip(names, given, strict=True)).get, norm.operand_names))
+    return norm.run(eager_backend(block, backend), block, operands, None, return_stats)
 
 
 def _part(index: int, new_axes: tuple[int, ...], results: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _backends, _checks, _dtypes
-from .._errors import BackendError
+from .._native import BackendError
 
 AnchorSet = tuple[tuple[float, float], ...]
 

@@ -1,11 +1,11 @@
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .. import _backends, _checks, _dtypes
-from .._protocols import RegionParams
+from .. import _native
+from .._backends import choose
 from . import _arguments, _layouts
 from ._layouts import Grid, Shape
 
@@ -69,46 +69,24 @@ def region(
     array([[[0.25, 0.5 , 0.25, 0.25, 0.5 , 0.25],
             [0.75, 0.5 , 0.25, 0.25, 0.5 , 0.25]]], dtype=float32)
     """
-    arrays, engine = _backends.select(head, backend)
-    source = arrays.take(head, "head")
-    stored = _dtypes.storage(source.dtype, "head")
-    dtype = _dtypes.floating(source.dtype)
     pairs = _arguments.anchor_set(anchors)
     height, width = input_shape = _arguments.height_width(input_shape, "input_shape")
-    layout = _checks.choice(layout, "layout", _LAYOUTS)
-    readable = source if stored == source.dtype else np.asarray(source, stored)
-    grid = _locate(readable.shape, readable.strides, layout, len(pairs), input_shape)
-    params = RegionParams(
-        grid.shape,
-        grid.strides,
+    layout = _native.checked_choice(layout, "layout", _LAYOUTS)
+    return _native.region(
+        choose(head, backend) or _native.cpu_backend(head),  # which refuses a lazy head
+        head,
+        out,
+        partial(_locate, layout, len(pairs), input_shape),
         np.array([(w / width, h / height) for w, h in pairs]),
         _arguments.positive(scale_xy, "scale_xy"),
         _arguments.fraction(object_threshold, "object_threshold"),
         _arguments.fraction(class_threshold, "class_threshold"),
-        _checks.flag(new_coords, "new_coords"),
-        _checks.flag(softmax, "softmax"),
-        (_dtypes.code(stored), _dtypes.code(dtype)),
+        _native.checked_flag(new_coords, "new_coords"),
+        _native.checked_flag(softmax, "softmax"),
     )
 
-    images, rows, cols, count, fields = grid.shape
-    shape = (images, rows * cols * count, fields)
-    target = None if out is None else arrays.take_out(out)
-    if target is not None:
-        _checks.out(arrays, target, shape, dtype, head=source)
-    written = _dtypes.storage(dtype)
-    direct = target is not None and target.dtype == written
-    result = target if target is not None and direct else arrays.empty(shape, written)
-    if 0 not in shape:
-        engine.region(readable, result, params)
-    if target is None:
-        return arrays.give(result if written == dtype else np.asarray(result, dtype))
-    if not direct:
-        arrays.copy(target, result)
-    return out
 
-
-@lru_cache(maxsize=64)
-def _locate(shape: Shape, strides: Shape, layout: str, anchors: int, input_shape: Shape) -> Grid:
+def _locate(layout: str, anchors: int, input_shape: Shape, shape: Shape, strides: Shape) -> Grid:
     grid = _layouts.find_grid(shape, strides, layout, anchors)
     if grid is None or grid.shape[4] not in _ANY_CLASSES:
         raise ValueError(

@@ -10,7 +10,7 @@ extern "C" {
 
 typedef enum { PN_OK, PN_NO_MEMORY, PN_NOTHING_SELECTED } pn_status;
 
-// pynorm/_dtypes.py lists the same order.
+// src/pyx/dtypes.pxi lists the same order.
 typedef enum {
     PN_F16,
     PN_BF16,
@@ -70,7 +70,7 @@ typedef enum {
     PN_EPS_OUTSIDE, // centre = mean, rstd = 1 / (sqrt(var) + eps)
     PN_MEAN_ONLY,   // centre = mean, rstd = 1
     PN_RMS,         // centre = 0,    rstd = 1 / sqrt(mean(x^2) + eps)
-    PN_GIVEN,       // centre = given_mean, rstd = 1 / given_std
+    PN_GIVEN,       // centre = given_mean, rstd = 1 / given_std, or 0 where that is 0
 } pn_scaling;
 
 typedef enum { PN_IDENTITY, PN_RELU, PN_SILU, PN_GELU } pn_activation;
@@ -90,12 +90,16 @@ typedef struct {
     void *saved_mean, *saved_rstd;      // per result; both or neither NULL
     bool y_is_reused;                   // y's pages exist already, so streaming stores may pay
     bool x_is_swapped;                  // the bytes of each element are in reverse order; CPU only
+    // The CPU's alone. Elements where the mask is 0, and with skipna those that are NaN, do not
+    // count in the statistics. The former become 0 in y.
+    const uint8_t *mask; // may be NULL
+    bool skipna;
 } pn_norm_args;
 
 pn_status pn_norm(const pn_norm_args *args);
 
-// Converts dense floats of any alignment, such as half-precision weights, to `real`.
-void pn_convert(void *to, pn_dtype real, const void *from, pn_dtype dtype, int64_t count);
+// Converts dense values of any dtype and alignment, such as weights, to a float dtype.
+void pn_convert(void *to, pn_dtype to_dtype, const void *from, pn_dtype dtype, int64_t count);
 bool pn_has_zero(const void *values, pn_dtype dtype, int64_t count);
 
 // ---- Reductions ----

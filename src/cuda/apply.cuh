@@ -8,6 +8,7 @@
 namespace pn {
 
 template <class Real> PN_OUTLINED Affine<Real> given_affine(double mean, double std) {
+    if (std == 0) return {0, 0, 0, 0};
     const Real scale = safe_scale(Real(std::fabs(std)));
     return centring(mean, scale, Real(1 / (std * scale)));
 }

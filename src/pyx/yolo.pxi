@@ -29,24 +29,8 @@ cdef void *zeroed(size_t count, size_t size) except NULL:
     return memory
 
 
-def region(head, out, params):
-    cdef yolo.pn_region_args args
-    cdef const double[:, ::1] anchor_sizes = params.anchor_sizes
-    args.head = describe_head(first_element(head), params.codes[0], params.strides)
-    args.images, args.rows, args.cols, args.anchors, fields = params.shape
-    args.classes = fields - 5
-    args.out = first_element(out)
-    args.out_dtype = params.codes[1]
-    args.out_image_stride, args.out_box_stride, args.out_field_stride = out.strides
-    args.anchor_sizes = &anchor_sizes[0, 0]
-    args.scale_xy = params.scale_xy
-    args.object_threshold = params.object_threshold
-    args.class_threshold = params.class_threshold
-    args.new_coords = params.new_coords
-    args.softmax = params.softmax
-    with nogil:
-        status = yolo.pn_region(&args)
-    succeeded(status)
+cdef void *first_element(object array) except? NULL:
+    return NULL if array is None else cnp.PyArray_DATA(<cnp.ndarray?>array)
 
 
 def nms(boxes, scores, const int64_t[::1] class_ids, double iou_threshold, int64_t max_kept):

@@ -133,7 +133,7 @@ def test_interleaved_arrays_do_not_overlap(pn):
         ("layer_norm", {"eps": 1.0}, {"eps": -1.0}),
         ("layer_norm", {"eps": 1.0}, {"eps": np.nan}),
         ("rms_norm", {"eps": 1.0}, {"eps": np.inf}),
-        ("rms_norm", {"eps": 1.0}, {"eps": None}),
+        ("layer_norm", {"eps": 1.0}, {"eps": None}),
         ("layer_norm", {"return_stats": False}, {"return_stats": 0.0}),
         ("sum", {"axis": 0}, {"axis": False}),
         ("sum", {"axis": (0, 1)}, {"axis": (0, 1.0)}),

@@ -94,6 +94,9 @@ class Cupy(Mock):
             def __getitem__(self, index):
                 return mock.wrap(self.view[index])
 
+            def reshape(self, shape):
+                return mock.wrap(self.view.reshape(shape))
+
             def swapaxes(self, a, b):
                 return mock.wrap(self.view.swapaxes(a, b))
 

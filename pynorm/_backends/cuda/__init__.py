@@ -5,11 +5,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from ... import _host
-from ..._errors import BackendError
-from .engine import CudaEngine
-from .libraries import CupyArrays, DeviceArrays, TorchArrays
-from .transfer import OwnMemory
+from ..._native import BackendError, is_tensor
+from .execution import CudaDevice, OwnMemory
+from .libraries import CupyLibrary, GpuLibrary, TorchLibrary
 
 # cudaStreamPerThread: calls from different threads overlap.
 _THREAD_STREAM = 2
@@ -40,23 +38,23 @@ def _module() -> Any:
     return sys.modules["pynorm._cuda"]
 
 
-def engine() -> CudaEngine:
+def device() -> CudaDevice:
     """For arrays on the host, which are copied to the current device and back."""
     module = _module()
-    return CudaEngine(OwnMemory(module.Queue(module.current_device(), _THREAD_STREAM)))
+    return CudaDevice(OwnMemory(module.Queue(module.current_device(), _THREAD_STREAM)))
 
 
-def attach(x: Any) -> tuple[DeviceArrays, CudaEngine]:
+def attach(x: Any) -> tuple[GpuLibrary, CudaDevice]:
     """For a GPU array: its device, and its library's current stream and allocator."""
     module = _module()
-    arrays: DeviceArrays
-    if _host.is_tensor(x):
-        arrays = TorchArrays(x, module.Queue)
+    library: GpuLibrary
+    if is_tensor(x):
+        library = TorchLibrary(x, module.Queue)
     elif "cupy" in sys.modules and isinstance(x, sys.modules["cupy"].ndarray):
-        arrays = CupyArrays(x, module.Queue)
+        library = CupyLibrary(x, module.Queue)
     else:
         raise TypeError(
             f"x is a GPU array of type {type(x).__name__}, in which pynorm cannot give results: "
             "pass cupy.asarray(x) or torch.from_dlpack(x), which copy nothing"
         )
-    return arrays, CudaEngine(arrays)
+    return library, CudaDevice(library)

@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from ..._errors import BackendError
-from ..._protocols import Arrays, Engine
+from ..._native import BackendError, Library
 
 
 def _engine_module() -> Any:
@@ -17,17 +16,17 @@ def _engine_module() -> Any:
     return import_module("._engine", __name__)
 
 
-def engine() -> Engine:
-    return _engine_module().for_host_arrays()  # type: ignore[no-any-return]
+def device() -> object:
+    return _engine_module().for_host_arrays()
 
 
-def attach(x: Any) -> tuple[Arrays, Engine]:
+def attach(x: Any) -> tuple[Library, object]:
     return _engine_module().for_device_array(x)  # type: ignore[no-any-return]
 
 
 def why_absent() -> str | None:
     try:
-        engine()
+        device()
     except BackendError as error:
         return str(error)
     return None

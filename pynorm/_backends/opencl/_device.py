@@ -8,7 +8,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from ..._errors import BackendError
+from ..._native import BackendError
 
 # Larger groups gain nothing on a memory-bound kernel, and leave a small GPU's cores idle.
 _LARGEST_GROUP = 128

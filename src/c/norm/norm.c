@@ -4,6 +4,7 @@
 #include "norm/apply.h"
 #include "norm/kernels/coefficients.h"
 #include "norm/kernels/given.h"
+#include "norm/unselected.h"
 
 typedef struct {
     const pn_norm_args *args;
@@ -74,6 +75,8 @@ static pn_fold_args fold_args(const pn_norm_args *args) {
     return (pn_fold_args){
         .nest = args->nest,
         .x = args->x,
+        .mask = args->mask,
+        .skipna = args->skipna,
         .dtype = args->x_dtype,
         .kind = args->scaling == PN_GIVEN ? PN_FOLD_NOTHING
                 : about_zero              ? PN_FOLD_SQUARES
@@ -96,16 +99,23 @@ pn_status pn_norm(const pn_norm_args *args) {
     carve(&n, &measured);
     int cost = (args->activation >= PN_SILU ? 6 : 2) * pn_size(args->real) / pn_size(args->x_dtype);
     int64_t bytes = pn_carved_bytes(measured) + pn_apply_scratch_bytes(&n.apply);
-    return pn_fold(&n.fold, &(pn_consumer){take_unit, &n, bytes, cost});
+    pn_status status = pn_fold(&n.fold, &(pn_consumer){take_unit, &n, bytes, cost});
+    if (status == PN_OK && args->mask) pn_clear_unselected(args);
+    return status;
 }
 
-void pn_convert(void *to, pn_dtype real, const void *from, pn_dtype dtype, int64_t count) {
-    if (real == PN_F64)
-        PN_KERNEL(pn_load_reals_f64)(to, from, dtype, count);
-    else if (dtype == PN_F64)
-        PN_KERNEL(pn_store_reals_f64)(to, from, PN_F32, count);
-    else
+void pn_convert(void *to, pn_dtype to_dtype, const void *from, pn_dtype dtype, int64_t count) {
+    if (to_dtype == PN_F32 && pn_size(dtype) <= 2) {
         PN_KERNEL(pn_load_reals_f32)(to, from, dtype, count);
+        return;
+    }
+    enum { PIECE = 512 };
+    double wide[PIECE];
+    for (int64_t done = 0; done < count; done += PIECE) {
+        int64_t some = pn_min(PIECE, count - done);
+        PN_KERNEL(pn_load_reals_f64)(wide, (const char *)from + done * pn_size(dtype), dtype, some);
+        PN_KERNEL(pn_store_reals_f64)((char *)to + done * pn_size(to_dtype), wide, to_dtype, some);
+    }
 }
 
 bool pn_has_zero(const void *values, pn_dtype dtype, int64_t count) {

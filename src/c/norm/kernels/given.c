@@ -5,13 +5,14 @@
 
 PN_INLINE double given_scale(double mean, double std, pn_dtype precision) {
     double limit = pn_unscaled_limit(precision);
-    double up = (fabs(std) < 1 / limit) & (fabs(mean) < 1) ? 0x1p60 : 1;
+    double up = (fabs(std) < 1 / limit) & (std != 0) & (fabs(mean) < 1) ? 0x1p60 : 1;
     return (fabs(mean) > limit) | (fabs(std) > limit) ? 0x1p-60 : up;
 }
 
 PN_INLINE void set_given(pn_coefficients out, int64_t i, double mean, double std,
                          pn_dtype precision) {
-    double factor = 1 / std, pivot = rounded_to(precision, mean);
+    mean = std == 0 ? 0 : mean; // the result is 0, even where x - mean would overflow
+    double factor = std == 0 ? 0 : 1 / std, pivot = rounded_to(precision, mean);
     pn_set_real(out.minus_pivot, i, -pivot, precision);
     pn_set_real(out.factor, i, factor, precision);
     pn_set_real(out.offset, i, (pivot - mean) * factor, precision);

@@ -1,0 +1,58 @@
+"""How an array on the host lies in device memory, and what to copy between the two."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._native import Array
+
+Bytes = NDArray[np.uint8]
+
+
+def bytes_of(array: NDArray[Any]) -> Bytes:
+    """The memory of a dense array with positive strides."""
+    return array.ravel("K").view(np.uint8)
+
+
+class Mirror:
+    def __init__(self, array: Array) -> None:
+        self._address, self._itemsize = array.address, array.itemsize
+        # What an axis repeats by broadcasting is copied once.
+        once = tuple(slice(None) if step else slice(1) for step in array.strides)
+        self.host = array.numpy()[(*once, ...)]
+        self._lay_out(self.host.strides)
+        # Gaps are copied along, unless they outweigh the data or would misalign it.
+        self._as_on_host = self.size <= 4 * self.host.nbytes + 4096 and not any(
+            step % self._itemsize for step in self.strides
+        )
+        if not self._as_on_host:
+            self._lay_out(np.empty_like(self.host).strides)
+
+    def _lay_out(self, strides: tuple[int, ...]) -> None:
+        shape = self.host.shape
+        self.strides = tuple(step * (n > 1) for n, step in zip(shape, strides, strict=True))
+        reaches = [(n - 1) * step for n, step in zip(shape, self.strides, strict=True)]
+        self.first = -sum(reach for reach in reaches if reach < 0)  # the offset of element 0
+        self.size = sum(map(abs, reaches)) + self._itemsize
+
+    def _host_span(self) -> Bytes:
+        data = (self._address - self.first, False)
+        interface = {"data": data, "shape": (self.size,), "typestr": "u1", "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+    def within(self, buffer: Bytes) -> NDArray[Any]:
+        """The elements, in a copy of the device's bytes."""
+        return np.ndarray(self.host.shape, self.host.dtype, buffer, self.first, self.strides)
+
+    def to_send(self) -> Bytes:
+        if self._as_on_host:
+            return self._host_span()
+        buffer = np.empty(self.size, np.uint8)
+        self.within(buffer)[...] = self.host
+        return buffer
+
+    def to_overwrite(self) -> Bytes | None:
+        """The host's bytes, unless they have gaps, which belong to someone else."""
+        return self._host_span() if self._as_on_host and self.size == self.host.nbytes else None

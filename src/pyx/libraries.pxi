@@ -1,0 +1,121 @@
+# A library is a kind of array: NumPy's, torch's or CuPy's. The library of x views the call's
+# arguments and makes its results.
+
+cdef tuple SELF_CONTAINED = (float, int, numpy.generic)
+
+
+cpdef bint is_lazy(value) except -1:
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
+cdef object without_hidden_masks(value, str name, int depth):
+    """np.asarray drops the mask of an astropy CCDData, and those of masked arrays in a list."""
+    if type(value) is cnp.ndarray or isinstance(value, SELF_CONTAINED):
+        return value
+    if isinstance(value, (list, tuple)):
+        if depth > capi.PN_MAX_RANK:
+            raise ValueError("it is nested too deeply")
+        return [without_hidden_masks(each, name, depth + 1) for each in value]
+    array = numpy.asanyarray(value)
+    if hasattr(type(array), "mask") and numpy.any(array.mask):
+        raise TypeError(
+            f"it holds masked values, whose mask would be ignored: pass the bare data, such as "
+            f"{name}.data, and to a statistic also where=~{name}.mask"
+        )
+    return array
+
+
+cdef Array view_on_host(value, str name):
+    cdef Array array
+    if type(value) is cnp.ndarray:
+        return view_ndarray(value, name)
+    if is_tensor(value):
+        the_torch().refuse_tracing()
+        return the_torch().view(value, name, False)
+    if isinstance(value, cnp.ndarray) and hasattr(type(value), "mask"):
+        raise TypeError(
+            f"{name} is a masked array, whose mask would be ignored: pass {name}.data, "
+            f"and to a statistic also where=~{name}.mask"
+        )
+    if is_lazy(value):
+        raise TypeError(f"{name} is lazy and would have to be loaded: pass {name}.compute()")
+    try:
+        converted = numpy.asarray(without_hidden_masks(value, name, 0))
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} cannot be read as an array on the host: {error}") from None
+    array = view_ndarray(converted, name)
+    array.labelled = value
+    return array
+
+
+cdef class Library:
+    """NumPy. Other libraries override what differs."""
+
+    cdef public bint is_torch
+
+    cpdef Array take(self, value, str name):
+        """View an input with no copy. Inputs other than x may be on the host when x is not."""
+        return view_on_host(value, name)
+
+    cpdef Array take_out(self, value):
+        """View `out`, refusing one that cannot be written."""
+        if not isinstance(value, cnp.ndarray) and not is_tensor(value):
+            raise TypeError(f"out must be a NumPy array or a tensor, not {type(value).__name__}")
+        if isinstance(value, cnp.ndarray) and not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>value):
+            raise ValueError("out is read-only; pass an array that can be written")
+        return self.take(value, "out")
+
+    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+        """A new array. `like` is x, or None."""
+        return view_ndarray(new_ndarray(numpy_dtype(kind), layout, NULL), "the result")
+
+    cpdef copy(self, Array target, Array source):
+        """Copy with broadcasting. On the host, bfloat16 only goes to bfloat16."""
+        numpy.copyto(target.numpy(), source.numpy(), "unsafe")
+
+    cdef object give(self, Array result):
+        """What `empty` made, as the caller gets it."""
+        return result.owner if result.view.rank else result.owner[()]
+
+
+cdef Library NUMPY_LIBRARY = Library()
+
+
+cdef int refuse_exotic(Type kind, str holder) except -1:
+    if not is_plain(kind):
+        raise TypeError(f"dtype is {numpy_dtype(kind)}, which {holder} cannot have")
+    return 0
+
+
+cdef class TorchLibrary(Library):
+    """Tensors on the CPU."""
+
+    cdef Torch torch
+
+    def __init__(self, Torch torch):
+        self.torch, self.is_torch = torch, True
+
+    cpdef Array take(self, value, str name):
+        if isinstance(value, self.torch.tensor_type):
+            return self.torch.view(value, name, False)
+        return view_on_host(value, name)
+
+    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+        refuse_exotic(kind, "a tensor")
+        return self.torch.empty(layout, kind, like)
+
+    cdef object give(self, Array result):
+        return result.owner
+
+
+cdef class DeviceLibrary(Library):
+    """A GPU library. Its Python subclass has `allocate(shape, strides, dtype_name)`."""
+
+    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+        refuse_exotic(kind, "a GPU array")
+        strides = tuple([layout.strides[i] for i in range(layout.rank)])
+        return self.allocate(shape_of(layout), strides, type_name(kind))
+
+    cdef object give(self, Array result):
+        return result.owner

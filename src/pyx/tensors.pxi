@@ -1,0 +1,148 @@
+# torch tensors. They are read without Tensor.numpy(), which is slow, and after which a tensor's
+# storage can never be resized.
+
+cdef dict modules = sys.modules
+
+# A tensor with no memory gives its offset into that memory as its address. No offset is this large.
+cdef uintptr_t SURELY_MEMORY = 1ULL << 40
+
+
+cpdef bint is_tensor(value) except -1:
+    torch = modules.get("torch")
+    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+
+
+cdef class Torch:
+    """What pynorm needs of the torch module."""
+
+    cdef object module, tensor_type, parameter_type, cpu
+    cdef object is_tracing, dispatch_modes, has_function_mode
+    cdef tuple dtypes  # in the order of pn_dtype
+    cdef const capi.pn_dlpack_api *dlpack  # NULL in a torch that is too old
+
+    def __init__(self, bint use_dlpack=True):
+        self.module = torch = modules["torch"]
+        self.tensor_type, self.parameter_type = torch.Tensor, torch.nn.Parameter
+        self.cpu = torch.device("cpu")
+        self.is_tracing = torch._C._is_tracing
+        self.dispatch_modes = torch._C._len_torch_dispatch_stack
+        self.has_function_mode = torch._C._is_torch_function_mode_enabled
+        self.dtypes = tuple([getattr(torch, name) for name in TYPE_NAMES])
+        api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+        if use_dlpack and PyCapsule_IsValid(api, "dlpack_exchange_api"):
+            self.dlpack = <capi.pn_dlpack_api *>PyCapsule_GetPointer(api, "dlpack_exchange_api")
+            if self.dlpack.major != 1 or not self.dlpack.describe:
+                self.dlpack = NULL
+
+    cpdef refuse_tracing(self):
+        """A tracer sees none of pynorm's work, and would record its result as a constant."""
+        is_traced = self.is_tracing()
+        if not is_traced and (self.dispatch_modes() or self.has_function_mode()):
+            proxies = modules.get("torch.fx.experimental.proxy_tensor")
+            is_traced = proxies is not None and proxies.get_proxy_mode() is not None
+        if is_traced:
+            raise TypeError(
+                "x or another argument is a tensor that torch is tracing, and a trace cannot "
+                "record this call: use the modules of pynorm.torch, or torch.compile"
+            )
+
+    cpdef refuse_gradient(self, tensor, str name):
+        if tensor.requires_grad and self.module.is_grad_enabled():
+            raise ValueError(
+                f"{name} needs a gradient, which this call does not record: "
+                f"pass {name}.detach(), use torch.no_grad(), or use the modules of pynorm.torch"
+            )
+
+    cpdef Array view(self, tensor, str name, bint on_device):
+        cdef Array array = Array.__new__(Array)
+        cdef bint is_on_cpu
+        self.refuse_gradient(tensor, name)
+        try:
+            if self.dlpack:
+                is_on_cpu = self.read_dlpack(array, tensor, name)
+            else:
+                is_on_cpu = self.read_attributes(array, tensor, name)
+            problem = self.problem_of(array, tensor, is_on_cpu or on_device)
+        except (RuntimeError, BufferError) as error:
+            problem = str(error).partition("\n")[0]
+        if problem:
+            place = "" if on_device else " on the CPU"
+            raise TypeError(f"{name} must be a dense tensor of real numbers{place}: {problem}")
+        array.on_device = on_device
+        return array
+
+    cdef str problem_of(self, Array array, tensor, bint is_in_place):
+        cdef uintptr_t address = <uintptr_t>array.view.data
+        if not is_in_place:
+            return f"it is on {tensor.device}"
+        if tensor.is_neg():
+            return "it is lazily negated; call its resolve_neg()"
+        if address < SURELY_MEMORY and array.count():
+            if address == <uintptr_t>tensor.storage_offset() * array.view.itemsize:
+                return "it has no memory of its own"
+        return None
+
+    cdef bint read_dlpack(self, Array array, tensor, str name) except -1:
+        """Returns whether the tensor is on the CPU; the same for `read_attributes`."""
+        cdef capi.pn_dlpack_tensor given
+        cdef int i, code = -1
+        self.dlpack.describe(<PyObject *>tensor, &given)
+        if given.type_code == capi.PN_DLPACK_FLOAT:
+            code = float_code(given.bits // 8)
+        elif given.type_code == capi.PN_DLPACK_INT or given.type_code == capi.PN_DLPACK_UINT:
+            code = integer_code(given.type_code == capi.PN_DLPACK_INT, given.bits // 8)
+        elif given.type_code == capi.PN_DLPACK_BFLOAT:
+            code = capi.PN_BF16
+        elif given.type_code == capi.PN_DLPACK_BOOL:
+            code = capi.PN_BOOL
+        if code < 0:
+            refuse_dtype(tensor.dtype, name)
+        data = given.data + given.byte_offset
+        array.describe(tensor, plain(<pn_dtype>code), data, given.rank, name)
+        for i in range(given.rank):
+            array.view.shape[i] = given.shape[i]
+            array.view.strides[i] = given.strides[i] * array.view.itemsize
+        return given.device_type == capi.PN_DLPACK_CPU
+
+    cdef bint read_attributes(self, Array array, tensor, str name) except -1:
+        cdef uintptr_t address = tensor.data_ptr()
+        shape, steps = tensor.shape, tensor.stride()
+        array.describe(tensor, type_of_torch(tensor.dtype, name), <char *>address, len(shape), name)
+        for i in range(array.view.rank):
+            array.view.shape[i], array.view.strides[i] = shape[i], steps[i] * array.view.itemsize
+        return tensor.is_cpu
+
+    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+        """DLPack's allocator would give storage that cannot be resized, so torch's own is used."""
+        cdef Array array = Array.__new__(Array)
+        cdef int i
+        shape = shape_of(layout)
+        steps = tuple([layout.strides[i] // layout.itemsize for i in range(layout.rank)])
+        # Each keyword costs a tenth of a small call.
+        if like is not None and like.type.code == kind.code and (
+            type(like.owner) is self.tensor_type or type(like.owner) is self.parameter_type
+        ):
+            tensor = like.owner.new_empty_strided(shape, steps)
+        else:
+            dtype = self.dtypes[<int>kind.code]
+            tensor = self.module.empty_strided(shape, steps, dtype=dtype, device=self.cpu)
+        if self.dlpack:
+            self.read_dlpack(array, tensor, "the result")
+        else:
+            self.read_attributes(array, tensor, "the result")
+        if not array.view.data and array.count():
+            raise TypeError("x cannot have a result under a torch mode that gives it no memory")
+        return array
+
+    cpdef note_written(self, tensor):
+        """Autograd must learn that a tensor which it saved has changed."""
+        self.module.autograd.graph.increment_version(tensor)
+
+
+# A dict, because two threads may fill it at once.
+cdef dict made_once = {}
+
+
+cpdef Torch the_torch():
+    """Only for callers who hold a tensor, so that torch has been imported."""
+    return made_once.get(Torch) or made_once.setdefault(Torch, Torch())
