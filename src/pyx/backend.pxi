@@ -23,7 +23,7 @@ cdef Array new_array(
 ):
     """A dense array with x's sizes along `axes`. `like` is x, or None."""
     cdef pn_view layout
-    layout.itemsize = sizeof(long double) if kind.is_long else capi.pn_size(kind.code)
+    layout.itemsize = itemsize_of(kind)
     capi.pn_lay_out(&layout, loops, axes, order, keepdims)
     return library.empty(&layout, kind, like)
 

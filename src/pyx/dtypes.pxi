@@ -24,6 +24,10 @@ cdef inline bint is_plain(Type kind) noexcept:
     return not (kind.is_swapped or kind.is_long)
 
 
+cdef inline int itemsize_of(Type kind) noexcept:
+    return sizeof(long double) if kind.is_long else capi.pn_size(kind.code)
+
+
 cdef int integer_code(bint is_signed, Py_ssize_t size) noexcept:
     """-1 if there is no such integer; the same for `float_code`."""
     if size == 1:

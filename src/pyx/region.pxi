@@ -23,7 +23,7 @@ def region(
     cdef pn_view layout
     shape, strides = find_grid(source.shape, source.strides)
     args.images, args.rows, args.cols, args.anchors, fields = shape
-    layout.rank, layout.itemsize = 3, sizeof(long double) if kind.is_long else capi.pn_size(kind.code)
+    layout.rank, layout.itemsize = 3, itemsize_of(kind)
     layout.shape[:3] = [args.images, args.rows * args.cols * args.anchors, fields]
     layout.strides[2] = layout.itemsize
     layout.strides[1] = layout.shape[2] * layout.strides[2]

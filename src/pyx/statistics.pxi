@@ -291,8 +291,8 @@ cdef class Reduction:
 cdef tuple opencl_job(pn_nest *nest, int64_t *origin):
     """Each loop's size and steps, from the innermost out, and where x and the mask start."""
     cdef int x = capi.PN_X, mask = capi.PN_MASK, result = capi.PN_RESULT
-    loops = [
-        (nest.dims[i].size, nest.dims[i].step[x], nest.dims[i].step[mask], nest.dims[i].step[result])
-        for i in reversed(range(nest.rank))
-    ]
+    loops = []
+    for i in reversed(range(nest.rank)):
+        step = nest.dims[i].step
+        loops.append((nest.dims[i].size, step[x], step[mask], step[result]))
     return loops, origin[x], origin[mask]

@@ -52,7 +52,7 @@ cdef class Array:
             raise ValueError(f"{name} has {rank} axes; at most {capi.PN_MAX_RANK} are allowed")
         self.owner, self.type = owner, kind
         self.view.data, self.view.rank = data, rank
-        self.view.itemsize = sizeof(long double) if kind.is_long else capi.pn_size(kind.code)
+        self.view.itemsize = itemsize_of(kind)
         return 0
 
     cdef inline int64_t count(self) noexcept:
@@ -89,9 +89,8 @@ cdef class Array:
         """A copy of an array on the host, as float64 in C order."""
         cdef cnp.ndarray dense = self.numpy().astype(storage_dtype(plain(self.type.code)), "C")
         cdef cnp.ndarray wide = numpy.empty(self.shape)
-        capi.pn_convert(
-            cnp.PyArray_DATA(wide), capi.PN_F64, cnp.PyArray_DATA(dense), self.type.code, self.count()
-        )
+        cdef void *values = cnp.PyArray_DATA(dense)
+        capi.pn_convert(cnp.PyArray_DATA(wide), capi.PN_F64, values, self.type.code, self.count())
         return wide
 
     def moved_to(self, uintptr_t address, strides):
