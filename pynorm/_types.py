@@ -41,11 +41,11 @@ class GivesArray(Protocol[Rest]):
 
 class MayGiveStats(Protocol[Rest]):
     @overload
-    def __call__(
+    def __call__(  # type: ignore[overload-overlap]
         self, x: Kept, *args: Any, return_stats: Literal[True], **kwargs: Any
     ) -> tuple[Kept, Kept, Kept]: ...
     @overload
-    def __call__(
+    def __call__(  # type: ignore[overload-overlap]
         self, x: ArrayLike, *args: Any, return_stats: Literal[True], **kwargs: Any
     ) -> tuple[HostArray, HostArray, HostArray]: ...
     @overload
