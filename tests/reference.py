@@ -79,17 +79,14 @@ def activate(y, activation):
 
 
 @np.errstate(all="ignore")
-def norm(x, axis, eps, scaling="inside"):
+def norm(x, axis, eps, scaling="inside", where=None, skipna=False):
     if scaling == "rms":
         x = wide(x)
         return x / np.sqrt((x**2).mean(axis, keepdims=True) + eps)
-    count, _, deviations, squares = moments(x, axis)
-    if scaling == "mean":
-        return deviations
+    count, _, deviations, squares = moments(x, axis, where, skipna)
     variance = squares / count
-    return deviations / (
-        np.sqrt(variance) + eps if scaling == "outside" else np.sqrt(variance + eps)
-    )
+    divisor = {"mean": 1, "outside": np.sqrt(variance) + eps, "inside": np.sqrt(variance + eps)}
+    return np.where(_kept(deviations, where, False), deviations / divisor[scaling], 0)
 
 
 def group_norm(x, groups, eps=1e-5, channel_axis=1):

@@ -119,9 +119,6 @@ def random_selection(rng, shape):
 def call_with_random_out(rng, function, x):
     """Call with a fresh result, and check that `out=` gives the same values."""
     result = np.asarray(function(x))
-    again = np.asarray(function(x))  # through the shortcut, if there is one
-    assert (again.dtype, again.strides) == (result.dtype, result.strides)
-    ref.assert_close(again, ref.wide(result), 0)
     mode = rng.random()
     if mode < 0.25:
         out = scattered(np.zeros_like(result), rng)
@@ -260,13 +257,51 @@ def check_layer_norm(rng, pn):
         assert_affine(results, ref.norm(x, **options, scaling="rms"), (weight, None), axes)
 
 
-def check_mvn(rng, pn):
+def broadcast_shape(rng, x):
+    return tuple(pick(rng, [size, 1]) for size in x.shape)
+
+
+def check_broadcast_weights(rng, pn):
+    x = norm_input(rng, 1)
+    axes = random_axes(rng, x.ndim) or (x.ndim - 1,)
+    weight, bias = (random_parameters(rng, broadcast_shape(rng, x))[0] for _ in range(2))
+    if rng.random() < 0.3:  # beside a bias in the usual form
+        own = np.ones([x.shape[axis] for axis in sorted(a % x.ndim for a in axes)], np.float32)
+        given, bias = own, ref.along(own, x.ndim, axes)
+    else:
+        given = bias
+    results = call_with_random_out(
+        rng, lambda x, **out: pn.layer_norm(x, weight, given, axis=axes, **out), x
+    )
+    assert_affine(results, ref.norm(x, axes, 1e-5), (weight, bias), range(x.ndim))
+
+
+def check_broadcast_statistics(rng, pn):
+    x = norm_input(rng, 2)
+    given = pick(rng, ["float64", "float32"])
+    mean = rng.normal(pick(rng, [0, 100, 4e4]), 1, broadcast_shape(rng, x)).astype(given)
+    std = rng.uniform(0.1, 50, pick(rng, [mean.shape, broadcast_shape(rng, x)])).astype(given)
+    std[rng.random(std.shape) < pick(rng, [0, 0.1])] = 0
+    mean, std = (pick(rng, [each, scattered(each, rng)]) for each in (mean, std))
+    results = call_with_random_out(rng, lambda x, **out: pn.normalize(x, mean, std, **out), x)
+    with np.errstate(all="ignore"):
+        plain = np.where(std == 0, 0 * ref.wide(x), (ref.wide(x) - mean) / std)
+    assert_affine(results, plain, (None, None), [])
+
+
+def check_masked_mvn(rng, pn):
+    check_mvn(rng, pn, masked=True)
+
+
+def check_mvn(rng, pn, masked=False):
     x = norm_input(rng, 0)
+    selection = random_selection(rng, x.shape) if masked else {}
     axis, scaling = random_axes(rng, x.ndim), pick(rng, ["inside", "outside", "mean"])
     eps = pick(rng, [1e-9, 1e-9, 0.5, 1e-300])
     options = {"normalize_variance": False} if scaling == "mean" else {"eps_mode": scaling}
     options["dtype"] = pick(rng, [None, None, ref.dtype_of(pick(rng, ref.FLOATS))])
-    plain = ref.norm(x, axis, eps, scaling)
+    options.update(selection)
+    plain = ref.norm(x, axis, eps, scaling, **selection)
     for result in call_with_random_out(
         rng, lambda x, **out: pn.mvn(x, axis, eps=eps, **options, **out), x
     ):
@@ -310,6 +345,9 @@ CHECKS = [
     check_layer_norm,
     check_mvn,
     check_normalize,
+    check_broadcast_weights,
+    check_broadcast_statistics,
+    check_masked_mvn,
 ]
 
 

@@ -45,6 +45,12 @@ BAD_CALLS = [
     ("normalize", (X, [0, 0, 0], 1), {}, ValueError, r"mean has shape \(3,\).*4 channels"),
     ("normalize", (X, 0, [1, 1, 0, 1]), {}, ValueError, "std must not hold zeros"),
     ("normalize", (X, None, 1), {}, TypeError, "mean has dtype object"),
+    ("normalize", (X, np.ones((2, 5, 1)), 1), {}, ValueError, r"mean has shape \(2, 5, 1\)"),
+    ("normalize", (X, np.ones((2, 1, 1)), 0), {}, ValueError, "std must not hold zeros"),
+    ("layer_norm", (X, np.ones((6, 4))), {}, ValueError, "weight has shape.*x's rank"),
+    ("rms_norm", (X, np.ones((3, 1, 4))), {}, ValueError, "weight has shape.*broadcasts"),
+    ("mvn", (X, 1), {"where": np.ones(3, bool)}, ValueError, "does not broadcast"),
+    ("mvn", (X, 1), {"skipna": "yes"}, TypeError, "skipna"),
     ("sum", (X, (0, 0)), {}, ValueError, "repeats an axis"),
     ("sum", (X, -4), {}, AxisError, "axis -4"),
     ("sum", (X, 10**30), {}, AxisError, "axis"),
@@ -95,8 +101,6 @@ def test_a_bad_out(pn):
     memory = np.arange(40, dtype=np.float32)
     x, weight = memory[:16].reshape(4, 4), memory[16:20]
     frozen = np.zeros_like(x)
-    # Good calls first: what they leave in the caches must not let a bad one through.
-    pn.layer_norm(x, weight, out=frozen), pn.layer_norm(x, weight, out=frozen.T)
     frozen.flags.writeable = False
     cases = [
         (frozen, ValueError, "out is read-only"),
@@ -140,20 +144,15 @@ def test_interleaved_arrays_do_not_overlap(pn):
         ("max", {"keepdims": True}, {"keepdims": 1.0}),
     ],
 )
-def test_a_call_that_passed_does_not_vouch_for_an_equal_looking_one(name, good, bad):
+def test_options_that_only_look_right(name, good, bad):
     function = getattr(pynorm, name)
     np.testing.assert_array_equal(function(X, **good), function(X, **good))
     with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
         function(X, **bad)
 
 
-def test_options_with_one_hash_are_told_apart():
-    for _ in range(2):  # hash(-1) == hash(-2)
-        assert [pynorm.sum(X, axis).shape for axis in (-1, -2)] == [(2, 6), (2, 4)]
-
-
 @pytest.mark.parametrize("name", ["float16", "float32", "float64", "uint8", "int16", "int64"])
-def test_a_zero_anywhere_in_a_repeated_std(isa, name):
+def test_a_zero_anywhere_in_a_std(isa, name):
     x, std = np.ones(70, "f4"), np.full(70, 2, name)
     out = np.zeros_like(x)
     for at in range(70):

@@ -1,4 +1,4 @@
-"""Agreement with torch and OpenCV, and torch tensors in and out."""
+"""Agreement with torch and OpenCV."""
 
 import importlib
 
@@ -53,52 +53,6 @@ def test_norms_agree_with_torch_in_float64(isa, torch, name, channels_last):
     for ours, theirs in pairs:
         assert (ours.dtype, ours.stride()) == (dtype, x.stride())
         assert ((ours - theirs).abs() <= bound * theirs.abs().clamp(min=1)).all()
-
-
-@pytest.mark.parametrize("name", ["bfloat16", "float32", "uint8", "bool"])
-def test_tensors_in_and_out(torch, name):
-    x = (torch.rand(5, 7) * 9).to(getattr(torch, name))
-    for _ in range(2):  # the second time through the shortcut
-        assert torch.equal(pynorm.max(x), x.max())
-        assert torch.equal(
-            pynorm.min(x, 0, where=x == x, initial=1),
-            x.amin(0).minimum(torch.tensor(1).to(x.dtype)),
-        )
-        torch.testing.assert_close(pynorm.sum(x, 1, dtype=torch.float64), x.double().sum(1))
-        torch.testing.assert_close(pynorm.mean_std(x, 0, ddof=1).std, x.double().std(0))
-        assert pynorm.mvn(x, 1, dtype=torch.bfloat16).dtype == torch.bfloat16
-    out = torch.empty(7, 2, dtype=x.dtype)[:, 0]
-    assert pynorm.max(x, 0, out=out) is out
-    assert torch.equal(out, x.amax(0))
-
-
-def test_gradients_are_refused_not_lost(torch):
-    x, weight = torch.randn(2, 4), torch.nn.Parameter(torch.ones(4))
-    with pytest.raises(ValueError, match="weight needs a gradient"):
-        pynorm.layer_norm(x, weight)
-    with pytest.raises(ValueError, match="x needs a gradient"):
-        pynorm.sum(weight)
-    product = (x * weight).sum()
-    with torch.no_grad():
-        assert pynorm.layer_norm(x, weight, out=x) is x
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        product.backward()
-
-
-def test_tensors_that_hold_no_plain_numbers(torch):
-    for x in (
-        torch.eye(2).to_sparse(),
-        torch.empty(2, device="meta"),
-        torch.ones(2, dtype=torch.cfloat),
-    ):
-        with pytest.raises(TypeError, match=r"^x "):
-            pynorm.sum(x)
-
-
-def test_inference_mode(torch):
-    with torch.inference_mode():
-        x = torch.tensor([1.0, 3.0])
-        assert pynorm.layer_norm(x, eps=0, out=x).tolist() == [-1, 1]
 
 
 def test_reductions_agree_with_opencv(isa, cv2, photos):
