@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
-# cython: cdivision=True
+# cython: cdivision=True, binding=False
 """The path of every call: view the arrays, check, build a loop nest, and run without the GIL."""
 
 cimport cython

@@ -76,7 +76,10 @@ cdef class Library:
 
     cdef object give(self, Array result):
         """What `empty` made, as the caller gets it."""
-        return result.owner if result.view.rank else result.owner[()]
+        if result.view.rank:
+            return result.owner
+        dtype = (<cnp.ndarray>result.owner).descr
+        return PyArray_Scalar(result.view.data, dtype, result.owner)
 
 
 cdef Library NUMPY_LIBRARY = Library()

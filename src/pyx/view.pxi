@@ -3,6 +3,7 @@
 
 cdef extern from "numpy/arrayobject.h":
     PyTypeObject PyArray_Type
+    object PyArray_Scalar(void *data, cnp.dtype dtype, object base)
     # Takes over a reference to the dtype.
     object PyArray_NewFromDescr(
         PyTypeObject *, cnp.dtype, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, PyObject *
@@ -30,6 +31,7 @@ cdef tuple shape_of(pn_view *view):
 
 @cython.final
 @cython.no_gc
+@cython.freelist(16)  # too large for Python's and malloc's own quick lists
 cdef class Array:
     """One call's view of an array, on the host or on a device. Strides are in bytes."""
 
@@ -104,15 +106,16 @@ cdef class Array:
 
     cdef void spread(self, pn_axes axes, int rank) noexcept:
         """Gives this `rank` axes: its own last ones become `axes`, and the others have size 1."""
-        cdef pn_view own = self.view
-        cdef int axis, source = own.rank
+        cdef pn_view *view = &self.view
+        cdef int axis, own = view.rank
+        # An axis only moves up, so none is overwritten before it has moved.
         for axis in reversed(range(rank)):
-            self.view.shape[axis], self.view.strides[axis] = 1, 0
-            if capi.pn_has_axis(axes, axis) and source:
-                source -= 1
-                self.view.shape[axis] = own.shape[source]
-                self.view.strides[axis] = own.strides[source]
-        self.view.rank = rank
+            if capi.pn_has_axis(axes, axis) and own:
+                own -= 1
+                view.shape[axis], view.strides[axis] = view.shape[own], view.strides[own]
+            else:
+                view.shape[axis], view.strides[axis] = 1, 0
+        view.rank = rank
 
 
 cdef Array view_ndarray(cnp.ndarray value, str name):
