@@ -9,11 +9,13 @@ from . import _process, _runtime, yolo
 from ._moments import Moments
 from ._native import BackendError
 from ._norms import group_norm, instance_norm, layer_norm, mvn, normalize, rms_norm
+from ._order import ClippedStats, median, quantile, sigma_clipped_stats
 from ._runtime import __version__, get_config, get_num_threads, set_num_threads
 from ._statistics import MeanStd, max, mean, mean_std, min, sum
 
 __all__ = [
     "BackendError",
+    "ClippedStats",
     "MeanStd",
     "Moments",
     "__version__",
@@ -25,11 +27,14 @@ __all__ = [
     "max",
     "mean",
     "mean_std",
+    "median",
     "min",
     "mvn",
     "normalize",
+    "quantile",
     "rms_norm",
     "set_num_threads",
+    "sigma_clipped_stats",
     "sum",
     "yolo",
 ]

@@ -140,6 +140,32 @@ class Reduction:
     def merge(self, x_dtype: np.dtype[Any], into: _Array, other: _Array) -> None: ...
     def finish(self, x_dtype: np.dtype[Any], partials: _Array, squared: bool = False) -> _Array: ...
 
+# ---- Order statistics ----
+
+class OrderStatistic:
+    name: str
+    keepdims: bool
+    def reduced_axes(self, x: Any, where: Any) -> _Shape: ...
+    def run(self, backend: Backend, x: Any, where: Any) -> Any: ...
+
+class Quantiles(OrderStatistic):
+    def __init__(self, axis: object, keepdims: bool, skipna: bool) -> None: ...
+    def at(self, q: object, method: str) -> Quantiles: ...
+
+class Clipping(OrderStatistic):
+    def __init__(
+        self,
+        axis: object,
+        keepdims: bool,
+        sigma: float,
+        lower: float | None,
+        upper: float | None,
+        maxiters: int | None,
+        cenfunc: str,
+        stdfunc: str,
+        ddof: float,
+    ) -> None: ...
+
 # ---- Run time ----
 
 def isa() -> str: ...

@@ -1,0 +1,151 @@
+// Batcher's odd-even merge sort, with a column in each lane. It compares the same rows whatever
+// they hold, so it has no branch on the data and no slow input.
+//
+// Two sorted runs of equal length are merged in levels. The first level orders each row of one run
+// with the same row of the other. Each later level halves the distance d, and orders row i with
+// row i + d wherever i / d is odd. Several levels are done for each load and store.
+// Also compiled for: avx512
+#include "order/kernels/columns.h"
+#include "simd/sort.h"
+
+// The levels that fit in registers, and the rows that they span.
+enum { MOST_LEVELS = VECTOR_BYTES == 64 ? 4 : 3, BLOCK = 1 << MOST_LEVELS };
+
+// Wider sheets are sorted in slices of about this size, which stay in the first cache.
+enum { SLICE_BYTES = 24 << 10 };
+
+PN_INLINE void order_pair(vint *a, vint *b, int size) {
+    vint lesser = vi_extreme(*a, *b, 8 * size, true, false);
+    *b = vi_extreme(*a, *b, 8 * size, true, true);
+    *a = lesser;
+}
+
+// The levels whose distances are 2^(levels - 1) down to 1, for pairs that start before `starts`
+// and end before `ends`.
+PN_INLINE void later_levels(vint *v, int levels, int starts, int ends, int size) {
+    UNROLLED for (int level = levels - 1; level >= 0; level--) {
+        int distance = 1 << level;
+        UNROLLED for (int i = 0; i < starts; i++) {
+            if (i & distance && i + distance < ends) order_pair(&v[i], &v[i + distance], size);
+        }
+    }
+}
+
+// Merges the two halves of 2^levels vectors.
+PN_INLINE void merge_registers(vint *v, int levels, int size) {
+    int half = 1 << (levels - 1);
+    UNROLLED for (int i = 0; i < half; i++) order_pair(&v[i], &v[i + half], size);
+    later_levels(v, levels - 1, 2 * half, 2 * half, size);
+}
+
+// Evenly spaced rows of a slice.
+typedef struct {
+    char *start;
+    int64_t pitch, bytes;
+} spaced_rows;
+
+// Hides where the pointer came from. Otherwise the compiler keeps an offset for each row, for which
+// it has no registers.
+PN_INLINE char *next_row(char *p, int64_t pitch) {
+    __asm__ volatile("" : "+r"(p));
+    return p + pitch;
+}
+
+// Both return the row after their last.
+PN_INLINE char *load_rows(vint *v, char *p, int64_t pitch, int count) {
+    UNROLLED for (int i = 0; i < count; i++, p = next_row(p, pitch)) v[i] = vi_load_once(p);
+    return p;
+}
+
+PN_INLINE char *store_rows(char *p, int64_t pitch, const vint *v, int count) {
+    UNROLLED for (int i = 0; i < count; i++, p = next_row(p, pitch)) vi_store(p, v[i]);
+    return p;
+}
+
+// Sorts 2^levels rows, or only merges their halves.
+PN_INLINE void sort_block(spaced_rows rows, int levels, bool only_merge, int size) {
+    for (char *p = rows.start; p < rows.start + rows.bytes; p += VECTOR_BYTES) {
+        vint v[BLOCK];
+        load_rows(v, p, rows.pitch, 1 << levels);
+        UNROLLED for (int level = only_merge ? levels : 1; level <= levels; level++) {
+            UNROLLED for (int i = 0; i < 1 << (levels - level); i++)
+                merge_registers(v + (i << level), level, size);
+        }
+        store_rows(p, rows.pitch, v, 1 << levels);
+    }
+}
+
+// The last levels of a merge of `count` rows. Their pairs form a chain, so a window slides down the
+// rows, and carries the ones that it has not finished.
+PN_INLINE void slide_window(spaced_rows rows, int64_t count, int levels, int size) {
+    int step = 1 << levels, half = step / 2;
+    for (char *top = rows.start; top < rows.start + rows.bytes; top += VECTOR_BYTES) {
+        vint v[BLOCK + BLOCK / 2];
+        char *to = top + rows.pitch, *from = load_rows(v + 1, to, rows.pitch, half - 1);
+        for (int64_t left = count; left > step; left -= step) {
+            from = load_rows(v + half, from, rows.pitch, step);
+            later_levels(v, levels, step, step + half, size);
+            to = store_rows(to, rows.pitch, v + 1, step);
+            UNROLLED for (int i = 1; i < half; i++) v[i] = v[step + i];
+        }
+        load_rows(v + half, from, rows.pitch, half);
+        later_levels(v, levels, step, step, size);
+        store_rows(to, rows.pitch, v + 1, step - 1);
+    }
+}
+
+// Merges the halves of 2^levels rows, of which those past `count` are padding. The levels down to a
+// distance d merge d separate sequences, each of every d-th row. One that has only padding in its
+// second half is in order already.
+PN_INLINE void merge(spaced_rows rows, int64_t count, int levels, int size) {
+    int64_t in_second_half = count - ((int64_t)1 << (levels - 1));
+    for (int left = levels; left > 0;) {
+        bool is_first = left == levels;
+        int now = (int)pn_min(left, MOST_LEVELS);
+        left -= now;
+        for (int64_t i = 0; i < pn_min((int64_t)1 << left, in_second_half); i++) {
+            spaced_rows sequence = {rows.start + i * rows.pitch, rows.pitch << left, rows.bytes};
+            int64_t length = ((count - i - 1) >> left) + 1;
+            if (is_first)
+                sort_block(sequence, MOST_LEVELS, true, size);
+            else if (now == 1)
+                slide_window(sequence, length, 1, size);
+            else if (now == 2)
+                slide_window(sequence, length, 2, size);
+            else if (now < MOST_LEVELS)
+                slide_window(sequence, length, 3, size);
+            else
+                slide_window(sequence, length, MOST_LEVELS, size);
+        }
+    }
+}
+
+// Runs are merged as soon as both are sorted, while they are still in cache.
+PN_INLINE void sort_slice(spaced_rows rows, int64_t count, int size) {
+    for (int64_t first = 0; first < count; first += BLOCK) {
+        spaced_rows block = {rows.start + first * rows.pitch, rows.pitch, rows.bytes};
+        int64_t left = count - first;
+        if (left > BLOCK / 2)
+            sort_block(block, MOST_LEVELS, false, size);
+        else if (left > 4)
+            sort_block(block, 3, false, size);
+        else if (left > 1)
+            sort_block(block, 2, false, size);
+        for (int levels = MOST_LEVELS + 1; first >> (levels - 1); levels++) {
+            int64_t start = first >> levels << levels;
+            bool is_complete = first + BLOCK == start + ((int64_t)1 << levels);
+            if (!is_complete && left > BLOCK) break;
+            spaced_rows run = {rows.start + start * rows.pitch, rows.pitch, rows.bytes};
+            merge(run, pn_min(first + BLOCK, count) - start, levels, size);
+        }
+    }
+}
+
+void PN_DEFINE_KERNEL(pn_sort_columns)(const pn_sheet *keys, int size) {
+    int64_t bytes = keys->width * size;
+    int64_t slice = pn_max(1, SLICE_BYTES / CACHE_LINE / (int)keys->rows) * CACHE_LINE;
+    for (int64_t at = 0; at < bytes; at += slice) {
+        spaced_rows rows = {keys->start + at, keys->pitch, pn_min(slice, bytes - at)};
+        PN_BY_SIZE(size, sort_slice, rows, keys->rows);
+    }
+}
