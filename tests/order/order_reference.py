@@ -22,7 +22,7 @@ def spread_out(rng, shape, dtype):
     dtype = np.dtype(dtype)
     if is_float(dtype):
         return (rng.standard_normal(shape) * 30).astype(dtype)
-    if dtype == bool:
+    if dtype.kind == "b":
         return rng.random(shape) < 0.5
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 

@@ -84,14 +84,11 @@ def test_a_value_on_a_bound_stays():
 
 
 def test_only_an_axis_lets_dropped_values_back():
-    """The first lower bound drops 0. Once 90 has gone too, the centre falls, and the bound with it."""
-    x = np.array([0.0, 5, 6, 10, 14, 15, 90])
-    options = {"sigma_lower": 0.68, "sigma_upper": 2, "cenfunc": "mean", "maxiters": 2}
-    options = {**options}
-    results = [pynorm.sigma_clipped_stats(x, axis, **options) for axis in (None, 0)]
-    check_clipped(results[0], x, None, **options)
-    check_clipped(results[1], x, 0, **options)
-    assert results[0] != results[1]
+    """The first bounds drop 1. Without it the values spread more, so the second bounds hold it."""
+    x, options = [1, 6, 6, 10, 13, 18, 18], {"sigma": 1.5, "maxiters": 2, "stdfunc": "mad_std"}
+    assert pynorm.sigma_clipped_stats(x, **options).median == 11.5
+    assert pynorm.sigma_clipped_stats(x, 0, **options).median == 10
+    assert (pynorm.sigma_clipped_stats(np.tile(x, (20, 1)), 1, **options).median == 10).all()
 
 
 def test_no_values_left():

@@ -141,7 +141,9 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 )
 def test_errors_name_the_argument(options, kind, message):
     with pytest.raises(kind, match=message):
-        (pynorm.quantile if "q" in options else pynorm.sigma_clipped_stats)(np.ones((2, 3)), **options)
+        (pynorm.quantile if "q" in options else pynorm.sigma_clipped_stats)(
+            np.ones((2, 3)), **options
+        )
 
 
 @pytest.mark.parametrize("name", ["cuda", "opencl"])

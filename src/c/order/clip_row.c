@@ -10,8 +10,8 @@ typedef struct {
 typedef struct {
     pn_clip_source source;
     pn_ranking *ranking;
-    pn_clip_terms terms;  // of the pass under way
-    double ranks_pivot;   // of find_ranks's pass, and its totals
+    pn_clip_terms terms; // of the pass under way
+    double ranks_pivot;  // of find_ranks's pass, and its totals
     totals ranks_totals;
     totals chunks[PN_MOST_CHUNKS];
 } clipped_row;
@@ -95,7 +95,8 @@ static void find_deviations(pn_clip_source *source, pn_clip_state *s) {
 
 void pn_clip_row(const pn_clip_args *args, const pn_row *row, pn_ranking *ranking,
                  pn_clip_state *state) {
-    // Clipping 2 % from one side moves the median's rank by 1 %. Deviations need ranks from all over.
+    // Clipping 2 % from one side moves the median's rank by 1 %. Deviations need ranks from all
+    // over.
     pn_rank_row(ranking, row, &(double){0.5}, args->spread_is_mad ? 0 : 1, 0.01);
     memset(state, 0, sizeof *state);
     double middle = ranking->numbers ? value_of_rank(ranking, ranking->numbers / 2) : 0;

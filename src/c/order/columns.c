@@ -32,7 +32,8 @@ typedef struct {
 static workspace carve(const job *j, uintptr_t *cursor) {
     const pn_order_plan *plan = j->plan;
     int64_t depth = plan->values.turns, width = j->width;
-    workspace w = {.keys = {pn_carve(cursor, pn_padded_rows(depth) * j->pitch), depth, 0, j->pitch}};
+    workspace w = {
+        .keys = {pn_carve(cursor, pn_padded_rows(depth) * j->pitch), depth, 0, j->pitch}};
     w.mask = pn_carve(cursor, plan->input->mask ? depth * width : 0);
     w.selected = pn_carve(cursor, 4 * width), w.numbers = pn_carve(cursor, 4 * width);
     if (plan->clip) {

@@ -83,7 +83,8 @@ void pn_add_bins_within(pn_clip_sums *sums, const pn_histogram *h, const pn_key_
     _Alignas(64) double values[PN_ROW_BLOCK];
     int64_t end = 0;
     for (int64_t first = 0; first < h->bins; first += PN_ROW_BLOCK) {
-        pn_sheet keys = {h->keys + first * format->size, 1, pn_min(PN_ROW_BLOCK, h->bins - first), 0};
+        pn_sheet keys = {h->keys + first * format->size, 1, pn_min(PN_ROW_BLOCK, h->bins - first),
+                         0};
         PN_KERNEL(pn_values_of_keys)(values, &keys, format);
         for (int64_t i = 0; i < keys.width && values[i] <= terms->upper; i++) {
             double count = (double)(h->ends[first + i] - end), d = values[i] - terms->pivot;

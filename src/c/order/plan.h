@@ -49,6 +49,7 @@ typedef struct {
 } pn_quantile_keys;
 
 // `at` and `step` count elements of the result.
-void pn_store_quantiles(pn_order_plan *plan, const pn_quantile_keys *keys, int64_t at, int64_t step);
+void pn_store_quantiles(pn_order_plan *plan, const pn_quantile_keys *keys, int64_t at,
+                        int64_t step);
 void pn_store_clipped(const pn_clip_args *args, const pn_clip_state *state, int64_t count,
                       int64_t at, int64_t step);

@@ -64,7 +64,8 @@ static void copy_row(pn_ranking *r) {
     pn_note_schedule("order: copied row");
     int64_t length = r->row->loops->turns;
     pn_bracket *all = &r->brackets[0];
-    if (!reserve_selection(&all->inside, &r->memory, length, (int)pn_max(r->row->format->size, 4))) {
+    if (!reserve_selection(&all->inside, &r->memory, length,
+                           (int)pn_max(r->row->format->size, 4))) {
         run_out_of_memory(r);
         return;
     }
@@ -86,8 +87,7 @@ static bool take_sample(pn_ranking *r) {
     while (count < MOST_SAMPLES && count * (int64_t)sqrt((double)count) * 8 < row->loops->turns)
         count *= 2;
     // Sampling a mask needs a byte more for each key.
-    if (!reserve_selection(&r->sample, &r->sample_memory, count + count / size, size))
-        return false;
+    if (!reserve_selection(&r->sample, &r->sample_memory, count + count / size, size)) return false;
     pn_sample_keys(row, count, r->sample.keys);
     pn_start_selection(&r->sample, count);
     return true;
@@ -99,8 +99,8 @@ static int64_t guess_bracket(pn_ranking *r, pn_bracket *bracket, double q) {
     const pn_key_format *format = r->row->format;
     pn_selection *sample = &r->sample;
     int64_t last_valid = pn_min(format->last_number, pn_greatest_key(format->size) - 1);
-    int64_t valid = sample->count -
-                    PN_KERNEL(pn_count_above)(sample->keys, sample->count, last_valid, format->size);
+    int64_t valid = sample->count - PN_KERNEL(pn_count_above)(sample->keys, sample->count,
+                                                              last_valid, format->size);
     double place = q * (double)valid;
     double margin = 4 * sqrt(place * (1 - q)) + 4 + r->slack * (double)valid;
     int64_t low = (int64_t)(place - margin), high = (int64_t)(place + margin);
@@ -221,7 +221,9 @@ void pn_rank_row(pn_ranking *r, const pn_row *row, const double *q, int64_t q_co
     r->row = row, r->slack = slack, r->wrong_guesses = 0;
     // A histogram has a fixed cost, which many questions repay sooner.
     bool is_asked_often = slack > 0 || q_count > 2;
-    int64_t least_counted = size == 1 ? (is_asked_often ? 256 : 2048) : is_asked_often ? 1 << 14 : 1 << 17;
+    int64_t least_counted = size == 1        ? (is_asked_often ? 256 : 2048)
+                            : is_asked_often ? 1 << 14
+                                             : 1 << 17;
     r->is_histogram = size < 4 && length >= least_counted;
     if (r->is_histogram)
         count_row(r);

@@ -22,8 +22,9 @@ typedef struct {
 // Start it as zeros. It can serve one row after another.
 typedef struct {
     const pn_row *row;
-    int64_t selected, numbers; // the values that the mask selects, and those of them that aren't NaN
-    bool lacks_memory;         // then the answers mean nothing
+    int64_t selected,
+        numbers;       // the values that the mask selects, and those of them that aren't NaN
+    bool lacks_memory; // then the answers mean nothing
 
     bool is_histogram;
     pn_histogram histogram;

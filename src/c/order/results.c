@@ -13,7 +13,8 @@ pn_position pn_position_of(double q, int64_t count, pn_quantile_method method) {
     int64_t low = (int64_t)place;
     double weight = place - (double)low;
     int64_t high = low + (weight > 0);
-    if (method == PN_NEAREST) method = weight > 0.5 || (weight == 0.5 && low % 2) ? PN_HIGHER : PN_LOWER;
+    if (method == PN_NEAREST)
+        method = weight > 0.5 || (weight == 0.5 && low % 2) ? PN_HIGHER : PN_LOWER;
     switch (method) {
     case PN_LOWER: return (pn_position){low, low, 0};
     case PN_HIGHER: return (pn_position){high, high, 0};

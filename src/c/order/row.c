@@ -78,7 +78,8 @@ PN_INLINE void gather_sample(const pn_row *row, int operand, const char *start, 
     for (int64_t i = 0; i < count; i++) {
         int64_t index = sample_index(i, part), offset = 0;
         if (loops->outer.rank) {
-            offset = pn_locate((pn_place){0}, &loops->outer, index / loops->inner.size).offset[operand];
+            offset =
+                pn_locate((pn_place){0}, &loops->outer, index / loops->inner.size).offset[operand];
             index %= loops->inner.size;
         }
         memcpy(to + i * size, start + offset + index * loops->inner.step[operand], (size_t)size);

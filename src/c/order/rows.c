@@ -84,7 +84,8 @@ static void run_task(const job *j, workspace *w, pn_place at, int64_t rows) {
         char *mask = row.mask ? x + rows * x_pitch : NULL;
         copy_bundle(plan, (pn_sheet){x, rows, 0, x_pitch}, PN_X, row.x);
         if (mask)
-            copy_bundle(plan, (pn_sheet){mask, rows, 0, mask_pitch}, PN_MASK, (const char *)row.mask);
+            copy_bundle(plan, (pn_sheet){mask, rows, 0, mask_pitch}, PN_MASK,
+                        (const char *)row.mask);
         dense.inner = (pn_dim){length, {[PN_X] = size, [PN_MASK] = 1}};
         dense.outer.rank = 0, dense.turns = length;
         row.x = x, row.mask = (const uint8_t *)mask, row.loops = &dense;

@@ -28,7 +28,10 @@ PN_INLINE uint8x16_t chosen_first(uint8x16_t v, uint64_t chosen) {
 #define IF_FROM(m, place, i) (SPLIT_PLACE(m, i) == (place) ? (i) : 0)
 #define SOURCE(m, place)                                                                           \
     0x03020100u + 0x04040404u * (IF_FROM(m, place, 1) + IF_FROM(m, place, 2) + IF_FROM(m, place, 3))
-#define ENTRY(m) {SOURCE(m, 0), SOURCE(m, 1), SOURCE(m, 2), SOURCE(m, 3)}
+#define ENTRY(m)                                                                                   \
+    {                                                                                              \
+        SOURCE(m, 0), SOURCE(m, 1), SOURCE(m, 2), SOURCE(m, 3)                                     \
+    }
     static const uint32x4_t sources[16] = {SIXTEEN_ENTRIES(ENTRY, 0)};
 #undef ENTRY
 #undef SOURCE

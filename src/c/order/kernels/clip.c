@@ -129,7 +129,8 @@ static void tighten_bounds(clipping *c) {
         vf64 upper = v_add(centre, v_mul(spread, vf64_set(args->sigma_upper)));
         if (!args->spread_is_mad) lower = unscale(c, i, lower), upper = unscale(c, i, upper);
         vint is_empty = vi_equal(vi_load(s->count + i), vi_zero(), 64);
-        lower = v_select(is_empty, load_f64(c->last_lower + i), at_least(lower, vf64_set(-DBL_MAX)));
+        lower =
+            v_select(is_empty, load_f64(c->last_lower + i), at_least(lower, vf64_set(-DBL_MAX)));
         upper = v_select(is_empty, load_f64(c->last_upper + i), at_most(upper, vf64_set(DBL_MAX)));
         store_f64(c->last_lower + i, lower), store_f64(c->last_upper + i, upper);
         store_f64(s->lower + i, at_least(lower, load_f64(s->lower + i)));
@@ -164,7 +165,7 @@ static void finish(clipping *c) {
 }
 
 void PN_DEFINE_KERNEL(pn_iterate_clipping)(const pn_clip_args *args, pn_clip_source *source,
-                               pn_clip_state *state) {
+                                           pn_clip_state *state) {
     clipping whole, *c = &whole;
     c->args = args, c->source = source, c->state = state;
     c->has_median = c->has_sums = c->is_scaled = false;

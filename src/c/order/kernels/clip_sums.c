@@ -37,7 +37,8 @@ PN_INLINE int64_t count_outside(vint *counts, const sorted_columns *c, const dou
         vint any = vi_zero();
         UNROLLED for (int i = 0; i < VECTORS; i++) {
             vf64 v = load_f64(row + i * F64_LANES), bound = load_f64(bounds + i * F64_LANES);
-            vint is_outside = is_upper ? vi_xor(v_less_equal(v, bound), vi_ones()) : v_less(v, bound);
+            vint is_outside =
+                is_upper ? vi_xor(v_less_equal(v, bound), vi_ones()) : v_less(v, bound);
             counts[i] = vi_sub(counts[i], is_outside, 64), any = vi_or(any, is_outside);
         }
         if (!vi_any(any)) break;

@@ -3,7 +3,8 @@
 
 #include "order/kernels/keys.h"
 
-// The rows that sorting touches. Those past the sheet's own must hold the greatest key, and keep it.
+// The rows that sorting touches. Those past the sheet's own must hold the greatest key, and keep
+// it.
 PN_INLINE int64_t pn_padded_rows(int64_t rows) {
     return rows <= 4 ? 4 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)rows - 1));
 }

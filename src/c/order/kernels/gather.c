@@ -11,14 +11,18 @@ PN_INLINE void transpose_block(char *to, int64_t pitch, const char *from, int64_
                                int64_t rows, int size) {
     int side = 16 / size;
     vint v[16], zipped[16];
-    UNROLLED for (int i = 0; i < side; i++) v[i] =
-        vi_load_pieces(from + i * column_step, side * column_step);
+    UNROLLED for (int i = 0; i < side; i++) {
+        v[i] = vi_load_pieces(from + i * column_step, side * column_step);
+    }
     UNROLLED for (int round = 0; round < __builtin_ctz((unsigned)side); round++) {
-        UNROLLED for (int i = 0; i < side; i++) zipped[i] =
-            vi_zip(v[i / 2], v[(i + side) / 2], i % 2, 8 * size);
+        UNROLLED for (int i = 0; i < side; i++) {
+            zipped[i] = vi_zip(v[i / 2], v[(i + side) / 2], i % 2, 8 * size);
+        }
         UNROLLED for (int i = 0; i < side; i++) v[i] = zipped[i];
     }
-    UNROLLED for (int i = 0; i < side; i++) if (i < rows) vi_store(to + i * pitch, v[i]);
+    UNROLLED for (int i = 0; i < side; i++) {
+        if (i < rows) vi_store(to + i * pitch, v[i]);
+    }
 }
 
 // Returns how many columns it did. The last blocks overlap the ones before them.

@@ -140,7 +140,7 @@ PN_INLINE int64_t sift(char *to, const char *keys, int64_t count, pn_key_range r
     counts->above_high += (int64_t)vi_sum_lanes(above_high, bits);
     for (; at < count; at++) {
         int64_t key = pn_key_at(keys, at, size);
-        counts->below_low += key < range.low, counts->above_low += key > range.low;
+        counts->below_low += key<range.low, counts->above_low += key> range.low;
         counts->above_high += key > range.high;
         pn_set_key(next, 0, key, size);
         next += (key > range.low && key < range.high) * size;
