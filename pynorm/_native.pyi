@@ -4,10 +4,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .yolo._decoder import Detections
-from .yolo._levels import Level
-from .yolo._placement import Placement
-
 _Array = NDArray[Any]
 _Shape = tuple[int, ...]
 _T = TypeVar("_T")
@@ -180,11 +176,33 @@ def watch_schedules(watch: bool) -> set[str]: ...
 
 # ---- YOLO ----
 
+def is_sequence(value: object) -> bool: ...
+def checked_threshold(value: object, name: str) -> float: ...
+def checked_positive(value: object, name: str) -> float: ...
+def checked_sides(value: object, name: str) -> tuple[int, int]: ...
+def checked_picture_sides(shape: object, name: str) -> tuple[int, int]: ...
+def grid_in(shape: _Shape, layout: str, anchors: int) -> tuple[int, int, int] | None: ...
+def preprocess(
+    frame: object,
+    input_shape: object,
+    source: str,
+    order: str,
+    layout: str,
+    dtype: object,
+    mean: object,
+    std: object,
+    quantization: object,
+    resize: str,
+    fill: int,
+    out: object,
+) -> _Array: ...
 def region(
     backend: Backend,
     head: Any,
     out: Any,
-    find_grid: Callable[[_Shape, _Shape], tuple[_Shape, _Shape]],
+    layout_name: str,
+    input_shape: tuple[int, int],
+    check_shape: Callable[[_Shape], None],
     anchor_sizes: NDArray[np.float64],
     scale_xy: float,
     object_threshold: float,
@@ -193,31 +211,34 @@ def region(
     softmax: bool,
 ) -> Any: ...
 def nms(
-    boxes: _Array, scores: _Array, class_ids: _Array | None, iou_threshold: float, max_kept: int
-) -> _Array: ...
-def frame_key(heads: list[_Array], quantization: Any) -> object: ...
+    boxes: object,
+    scores: object,
+    iou_threshold: float,
+    class_ids: object,
+    max_detections: int | None,
+    oriented: bool,
+) -> NDArray[np.int64]: ...
 
-class DetectPlan:
-    images: int
+class Misfit(Exception): ...
+
+class Model:
     def __init__(
         self,
-        levels: list[Level],
-        images: int,
-        classes: int,
-        input_shape: tuple[int, int],
-        coding: int,
-        objectness: bool,
-        softmax: bool,
-        activated: bool,
+        settings: object,
+        scales: list[tuple[NDArray[np.float64], float]],
+        strides: NDArray[np.int64],
+        result_type: type,
+        mask_type: type,
     ) -> None: ...
     def detect(
         self,
-        heads: list[_Array],
+        heads: object,
         score_threshold: float,
         iou_threshold: float,
         multi_label: bool,
         class_agnostic: bool,
-        max_detections: int,
-        placements: list[Placement] | None,
-        result_type: type[Detections],
-    ) -> list[Detections]: ...
+        max_detections: int | None,
+        quantization: object,
+        image_shape: object,
+        resize: str,
+    ) -> tuple[list[Any], list[tuple[int, int]] | None]: ...

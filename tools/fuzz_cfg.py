@@ -18,14 +18,17 @@ from pynorm.yolo import Decoder, _darknet
 
 NET = "[net]\nwidth=416\nheight=288\n[convolutional]\nfilters=21\n"
 YOLO = "[yolo]\nmask = {}\nanchors = 10,14,  23,27,  37,58,  81,82\nclasses=2\nnum=4\n"
+BRANCH = "[maxpool]\nstride=8\n{}[route]\nlayers=-2,0\n[upsample]\nstride=2\n{}"
 SEEDS = [
+    NET + BRANCH.format(YOLO.format("0,1"), YOLO.format("2,3")),
     NET + YOLO.format("2,3") + YOLO.format("0,1") + "scale_x_y = 1.05 # wider\n",
     "\ufeff" + (NET + YOLO.format("0,1,2,") + "new_coords=1\n").replace("\n", "\r\n"),
     NET + "[region]\nanchors = 1.08,1.19, 3.42,4.41\nclasses=20\ncoords=4\nnum=2\nsoftmax=1\n",
 ]
 WORDS = (
     "[net] [network] [yolo] [region] [Gaussian_yolo] [detection] anchors= mask= classes= num= "
-    "scale_x_y= new_coords= softmax= coords= tree= width= height= nan inf 1e9 1e-9 999999999 -1"
+    "scale_x_y= new_coords= softmax= coords= tree= width= height= nan inf 1e9 1e-9 999999999 -1 "
+    "[route] [upsample] [reorg] [avgpool] [scale_channels] layers= from= stride= stride_x= reverse="
 )
 
 
@@ -36,7 +39,11 @@ def check(data: bytes) -> None:
         if not str(error).startswith("fuzzed.cfg") or len(str(error)) > 1000:
             raise
     else:
-        Decoder(**network._asdict(), layout="nchw")
+        settings = network._asdict()
+        doubt = settings.pop("doubt") or "fuzzed.cfg"
+        if not doubt.startswith("fuzzed.cfg") or len(doubt) > 1000:
+            raise AssertionError(doubt)
+        Decoder(**settings, layout="nchw")
 
 
 def fuzz(arguments: list[str]) -> None:

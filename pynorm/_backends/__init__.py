@@ -8,7 +8,6 @@ and the device for an array that lies on it.
 from importlib import import_module
 from typing import Any
 
-from .. import _host
 from .._native import Backend, BackendError, checked_choice, cpu_backend, home_of
 
 _MODULES = {"cpu": "", "cuda": "pynorm._backends.cuda", "opencl": "pynorm._backends.opencl"}
@@ -36,16 +35,3 @@ def choose(x: Any, backend: str | None) -> Backend | None:
             f"x lives on the {home} back end, not on {backend!r}: move it, or leave backend out"
         )
     return Backend(name, *import_module(module).attach(x))
-
-
-# Only pynorm.yolo uses what follows.
-
-NUMPY = _host.NumpyArrays()
-
-
-def home(x: Any) -> str:
-    return home_of(x).replace("lazy", "cpu")
-
-
-def select(x: Any, backend: None) -> tuple[_host.NumpyArrays, None]:
-    return _host.TorchArrays() if _host.is_tensor(x) else NUMPY, None

@@ -6,14 +6,24 @@ import io
 import os
 import re
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple
 
 MAX_BYTES = 1_000_000
 
 # Bounded digits keep every value finite and within what the decoder takes.
 _INTEGER = re.compile(r"\+?([0-9]{1,9})(?:\.0*)?")
+_LAYER_NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
 _NUMBER = re.compile(r"\+?(?:[0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?0*[0-9])?")
 _OTHER_OUTPUT_LAYERS = ("gaussian_yolo", "detection")
+_NETWORK, _OUTPUTS = ("net", "network"), ("yolo", "region")
+_SHRINKING = (
+    *("convolutional", "conv", "local", "crnn", "conv_lstm"),
+    *("maxpool", "max", "local_avgpool", "local_avg", "reorg", "reorg3d"),
+)
+_GROWING = ("upsample", "deconvolutional", "deconv")
+_TAKES_GRID_FROM = {"route": "layers", "scale_channels": "from"}
+_MAX_STRIDE = 2**20
 
 
 class Network(NamedTuple):
@@ -25,6 +35,8 @@ class Network(NamedTuple):
     activated: bool
     anchors: list[list[tuple[float, float]]]
     scale_xy: list[float]
+    strides: list[int] | None
+    doubt: str | None  # not an argument, but a warning to give
 
 
 def _fault(path: str, line: int, problem: str) -> ValueError:
@@ -67,8 +79,8 @@ class _Section:
 
     def numbers(self, key: str) -> list[float]:
         for item in (items := self.items(key)):
-            if not _NUMBER.fullmatch(item) or float(item) == 0:
-                raise self.fault(key, f"{key} takes positive numbers, not {_quote(item)}")
+            if not _NUMBER.fullmatch(item):
+                raise self.fault(key, f"{key} takes numbers from 0, not {_quote(item)}")
         return [float(item) for item in items]
 
     def integer(self, key: str, least: int, default: int | None = None) -> int:
@@ -81,7 +93,9 @@ class _Section:
         if key not in self.entries:
             return default
         self._expect_one(key)
-        return self.numbers(key)[0]
+        if (value := self.numbers(key)[0]) == 0:
+            raise self.fault(key, f"{key} takes a positive number, not 0")
+        return value
 
     def _expect_one(self, key: str) -> None:
         if len(items := self.items(key)) > 1:
@@ -110,14 +124,54 @@ def _anchors(layer: _Section) -> list[tuple[float, float]]:
     if len(sizes) % 2:
         raise layer.fault("anchors", f"anchors has {len(sizes)} numbers, which do not make pairs")
     pairs = list(zip(sizes[::2], sizes[1::2], strict=True))
-    if (num := layer.integer("num", 1, default=len(pairs))) != len(pairs):
-        raise layer.fault("anchors", f"anchors has {len(pairs)} pairs, but num={num}")
     if layer.name == "region" or "mask" not in layer.entries:
-        return pairs
+        # Such a layer has the first `num` anchors. With a mask, `num` has no bearing on decoding.
+        if (num := layer.integer("num", 1, default=len(pairs))) > len(pairs):
+            raise layer.fault("anchors", f"anchors has {len(pairs)} pairs, but num={num}")
+        return pairs[:num]
     mask = layer.integers("mask", 0)
     if max(mask) >= len(pairs):
         raise layer.fault("mask", f"mask has {max(mask)}, but anchors are 0 to {len(pairs) - 1}")
     return [pairs[index] for index in mask]
+
+
+def _earlier_layer(layer: _Section, key: str, index: int) -> int:
+    """The first that `key` names. Negative numbers count back from this layer's `index`."""
+    if not _LAYER_NUMBER.fullmatch(item := layer.items(key)[0]):
+        raise layer.fault(key, f"{key} takes numbers of layers, not {_quote(item)}")
+    if not 0 <= (named := int(item) + (index if int(item) < 0 else 0)) < index:
+        raise layer.fault(key, f"{key} has {item}, which is no earlier layer")
+    return named
+
+
+def _step(layer: _Section) -> Fraction:
+    """How many times coarser a layer's grid is than its input's."""
+    if layer.name not in _SHRINKING + _GROWING:
+        return Fraction(1)
+    stride = layer.integer("stride", 1, default=2 if layer.name == "upsample" else 1)
+    if (step := layer.integer("stride_x", 1, stride)) != layer.integer("stride_y", 1, stride):
+        raise layer.fault("stride_x", "stride_x and stride_y differ")
+    grows = layer.name in _GROWING or layer.integer("reverse", 0, default=0)
+    return Fraction(1, step) if grows else Fraction(step)
+
+
+def _strides(sections: list[_Section]) -> list[int] | None:
+    """Each output layer's cell size in input pixels; None if the file leaves the network out."""
+    layers = sections[sections[0].name in _NETWORK :]
+    steps = [_step(layer) for layer in layers]
+    if max(steps) <= 1:
+        return None
+    strides: list[Fraction] = []  # 0 after a global pooling
+    for index, (layer, step) in enumerate(zip(layers, steps, strict=True)):
+        if key := _TAKES_GRID_FROM.get(layer.name):
+            stride = strides[_earlier_layer(layer, key, index)]
+        else:
+            stride = step * (0 if layer.name in ("avgpool", "avg") else strides[-1] if index else 1)
+        is_unusable = layer.name in _OUTPUTS and (stride < 1 or stride.denominator > 1)
+        if is_unusable or max(stride.numerator, stride.denominator) > _MAX_STRIDE:
+            raise layer.fault("", f"[{layer.name[:40]}] would have cells of {stride} pixels")
+        strides.append(stride)
+    return [int(s) for s, layer in zip(strides, layers, strict=True) if layer.name in _OUTPUTS]
 
 
 def _kind(layer: _Section) -> str:
@@ -131,7 +185,9 @@ def _kind(layer: _Section) -> str:
     return "v2"
 
 
-def parse(data: bytes, path: str, *, needs_input_shape: bool = True) -> Network:
+def parse(
+    data: bytes, path: str, *, needs_input_shape: bool = True, kind: str | None = None
+) -> Network:
     """Interprets a cfg file's content. Every fault is a ValueError that starts with `path`."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"{path} is over 1 MB, too large for a cfg file: is it the .weights?")
@@ -141,14 +197,14 @@ def parse(data: bytes, path: str, *, needs_input_shape: bool = True) -> Network:
     for section in sections:
         if section.name in _OTHER_OUTPUT_LAYERS:
             raise section.fault("", f"[{section.name}] is not supported, only [yolo] and [region]")
-    layers = [section for section in sections if section.name in ("yolo", "region")]
+    layers = [section for section in sections if section.name in _OUTPUTS]
     if not layers:
         raise ValueError(f"{path} has no [yolo] or [region] section")
 
-    kind, classes = _kind(layers[0]), layers[0].integer("classes", 1)
+    own_kind, classes = _kind(layers[0]), layers[0].integer("classes", 1)
     first = f"[{layers[0].name}] on line {layers[0].line}"
     for layer in layers[1:]:
-        if _kind(layer) != kind:
+        if _kind(layer) != own_kind:
             raise layer.fault("new_coords", f"the layer's type or new_coords differs from {first}")
         if layer.integer("classes", 1) != classes:
             raise layer.fault("classes", f"classes differs from the {classes} of {first}")
@@ -156,23 +212,33 @@ def parse(data: bytes, path: str, *, needs_input_shape: bool = True) -> Network:
     input_shape = None
     if needs_input_shape:
         net = sections[0]
-        if net.name not in ("net", "network"):
+        if net.name not in _NETWORK:
             raise net.fault("", "expected [net] with the input size; add it or pass input_shape")
         input_shape = net.integer("height", 1), net.integer("width", 1)
 
+    # Decoding needs no other layer, so a fault in one only hides the strides.
+    try:
+        strides, doubt = _strides(sections), None
+    except ValueError as fault:
+        strides, doubt = None, f"{fault}; so the finest grid will take the smallest anchors"
+
+    kind = kind or own_kind
+    scale_xy = 2.0 if kind == "v5" != own_kind else 1.0
     return Network(
         kind,
         input_shape,
         classes,
-        activated=kind == "v5",  # under new_coords the last convolution applies the sigmoid
+        activated=own_kind == "v5",  # under new_coords the last convolution applies the sigmoid
         anchors=[_anchors(layer) for layer in layers],
-        scale_xy=[layer.number("scale_x_y", 1.0) for layer in layers],
+        scale_xy=[layer.number("scale_x_y", scale_xy) for layer in layers],
+        strides=strides,
+        doubt=doubt if len(layers) > 1 else None,
     )
 
 
-def read(cfg_path: str | os.PathLike[str], *, needs_input_shape: bool) -> Network:
+def read(cfg_path: str | os.PathLike[str], *, needs_input_shape: bool, kind: str | None) -> Network:
     if not isinstance(cfg_path, str | os.PathLike):
         raise TypeError(f"cfg_path must be a path, not {type(cfg_path).__name__}")
     with open(cfg_path, "rb") as file:
         data = file.read(MAX_BYTES + 1)
-    return parse(data, os.fspath(cfg_path), needs_input_shape=needs_input_shape)
+    return parse(data, os.fspath(cfg_path), needs_input_shape=needs_input_shape, kind=kind)

@@ -1,62 +1,85 @@
 from __future__ import annotations
 
+import dataclasses
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _backends, _checks
-from . import _arguments, _darknet, _layouts, _levels, _placement
-from ._arguments import AnchorSet
+from .. import _native
+from . import _darknet, _misfits, _settings, _ultralytics
 
-_KIND_LAYOUTS = {
-    "v2": _layouts.GRID_LAYOUTS,
-    "v3": _layouts.GRID_LAYOUTS,
-    "v5": (*_layouts.GRID_LAYOUTS, "flat"),
-    "v8": ("nchw", "nhwc", "flat"),
-}
+# Early pickles name Detections in this module.
+from ._results import Detections, Mask, OrientedBoxes, Poses, Segments
+
+_FORMAT_VERSION = 1
+_RESULT_TYPES = {"detect": Detections, "segment": Segments, "pose": Poses, "obb": OrientedBoxes}
+_FIELDS = [field.name for field in dataclasses.fields(_settings.Settings)]
+
+_Result_co = TypeVar("_Result_co", covariant=True)
+_AnyResult = Detections | Segments | Poses | OrientedBoxes
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+    from typing_extensions import Unpack
+
+    class _Options(TypedDict):
+        layout: str
+        activated: bool
+        anchors: NotRequired[Any]
+        scale_xy: NotRequired[float | Sequence[float] | None]
+        keypoint_shape: NotRequired[Sequence[int]]
+        normalized: NotRequired[bool]
+        strides: NotRequired[Sequence[int] | None]
+        objectness_only: NotRequired[bool]
+        names: NotRequired[Sequence[str] | None]
 
 
-class Detections(NamedTuple):
-    """What was found in one image, by falling score.
-
-    Attributes
-    ----------
-    boxes : array of float32, shape (K, 4)
-        x1, y1, x2, y2.
-    scores : array of float32, shape (K,)
-    class_ids : array of int64, shape (K,)
-    """
-
-    boxes: Any
-    scores: Any
-    class_ids: Any
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class Decoder:
+@dataclasses.dataclass(frozen=True, eq=False, init=False)
+class Decoder(_settings.Settings, Generic[_Result_co]):
     """Turns one model's heads into detections. Immutable, picklable and safe to share by threads.
+
+    Each argument is also an attribute.
 
     Parameters
     ----------
-    kind : {"v2", "v3", "v5", "v8"}
-        "v3" also serves YOLOv4; "v5" YOLOv7 and Scaled-YOLOv4; "v8" YOLOv9 and YOLO11.
+    kind : {"v2", "v3", "v5", "v8", "v26", "x"}
+        "v3" also serves YOLOv4; "v5" YOLOv7 and Scaled-YOLOv4; "v8" YOLOv9, v10 and YOLO11.
+        "v26" is YOLO26, and "x" is YOLOX.
     input_shape : (int, int)
         The network's input height and width.
     num_classes : int
-    layout : {"nchw", "nhwc", "nahwc", "flat"}
-        The first three are raw heads, as in `region`. "flat" is the usual decoded export, with
-        centre and size in input pixels: (N, boxes, 5+C) for "v5", and (N, 4+C, boxes) for "v8".
+    layout : {"nchw", "nhwc", "nahwc", "flat", "final"}
+        The first three are raw heads, as in `region`. "flat" is the usual export: (N, 4+C, boxes)
+        for "v8" and "v26", and (N, boxes, 5+C) for "v5" and "x". "final" is an export that needs
+        no NMS: (N, boxes, 6), for x1, y1, x2, y2, score and class. A task's fields follow.
     activated : bool
         Whether the model has applied its sigmoids (and YOLOv2's softmax) already. The usual flat
-        exports have.
+        and final exports have.
     anchors : sequence, optional
         One set of (width, height) pairs per scale, in any order: in input pixels, or for "v2" in
-        cells. Raw heads need them, except those of "v8".
+        cells. The raw heads of "v2", "v3" and "v5" need them.
     scale_xy : float or sequence of float, optional
         One number, or one per set of anchors. The default is 2 for "v5", and otherwise 1.
+    task : {"detect", "segment", "pose", "obb"}
+        Boxes alone, with masks, with keypoints, or oriented. "v8" and "v26" have all four, and
+        "v5" the first two.
+    keypoint_shape : (int, int)
+        For "pose": how many points, and 2 for x and y or 3 with a visibility.
+    normalized : bool
+        Flat or final boxes and keypoints are fractions of the input, not pixels.
+    strides : sequence of int, optional
+        Each scale's cell size in input pixels, in the order of `anchors`. Without it, the finest
+        grid takes the anchors with the smallest mean area. Sets with equal strides go to their
+        heads in order.
+    objectness_only : bool
+        Score by the objectness alone, as YOLOv7 does for a model of one class.
+    names : sequence of str, optional
+        One per class, kept for the caller.
 
     Examples
     --------
@@ -72,13 +95,60 @@ class Decoder:
     ([[38.0, 11.0, 58.0, 21.0]], [0.5], [1])
     """
 
-    kind: str
-    input_shape: tuple[int, int]
-    num_classes: int
-    layout: str
-    activated: bool
-    anchors: tuple[AnchorSet, ...] | None
-    scale_xy: tuple[float, ...] | None
+    if TYPE_CHECKING:  # or it would be a field
+        _model: _native.Model
+
+    # The task decides the type of each image's result.
+    @overload
+    def __init__(
+        self: Decoder[Detections],
+        kind: str,
+        input_shape: Sequence[int],
+        num_classes: int,
+        *,
+        task: Literal["detect"] = ...,
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Decoder[Segments],
+        kind: str,
+        input_shape: Sequence[int],
+        num_classes: int,
+        *,
+        task: Literal["segment"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Decoder[Poses],
+        kind: str,
+        input_shape: Sequence[int],
+        num_classes: int,
+        *,
+        task: Literal["pose"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Decoder[OrientedBoxes],
+        kind: str,
+        input_shape: Sequence[int],
+        num_classes: int,
+        *,
+        task: Literal["obb"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Decoder[_AnyResult],
+        kind: str,
+        input_shape: Sequence[int],
+        num_classes: int,
+        *,
+        task: str,
+        **options: Unpack[_Options],
+    ) -> None: ...
 
     def __init__(
         self,
@@ -90,29 +160,71 @@ class Decoder:
         activated: bool,
         anchors: Any = None,
         scale_xy: float | Sequence[float] | None = None,
+        task: str = "detect",
+        keypoint_shape: Sequence[int] = (17, 3),
+        normalized: bool = False,
+        strides: Sequence[int] | None = None,
+        objectness_only: bool = False,
+        names: Sequence[str] | None = None,
     ) -> None:
-        layouts = _checks.choice(kind, "kind", _KIND_LAYOUTS)
-        _checks.choice(layout, f"layout of kind {kind!r}", dict.fromkeys(layouts))
-        if not 1 <= _checks.integer(num_classes, "num_classes") <= _arguments.MAX_COUNT:
-            raise ValueError(
-                f"num_classes must be from 1 to {_arguments.MAX_COUNT}, not {num_classes}"
-            )
-        if kind == "v8" and (anchors is not None or scale_xy is not None):
-            raise ValueError("kind 'v8' has no anchors or scale_xy; leave them out")
-        if kind != "v8" and layout != "flat" and anchors is None:
-            raise ValueError(f"kind {kind!r} needs anchors: a set of (width, height) per scale")
-        sets = None if anchors is None else _anchor_sets(anchors)
-        if scale_xy is None:
-            scale_xy = 2 if kind == "v5" else 1
-        vars(self).update(
-            kind=kind,
-            input_shape=_arguments.height_width(input_shape, "input_shape"),
-            num_classes=int(num_classes),
-            layout=layout,
-            activated=_checks.flag(activated, "activated"),
-            anchors=sets,
-            scale_xy=None if sets is None else _one_per_set(scale_xy, len(sets)),
+        given = locals()
+        vars(self).update(_settings.checked({name: given[name] for name in _FIELDS}))
+        vars(self)["_model"] = _native.Model(
+            self,
+            [(np.array(pairs), factor) for pairs, factor in self._scales()],
+            np.array(sorted(self.strides or ()), np.int64),
+            _RESULT_TYPES[self.task],
+            Mask,
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        state = {name: value for name, value in vars(self).items() if name != "_model"}
+        return state | {"version": _FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release stored no version, and only the fields up to scale_xy.
+        if (version := state.get("version", 0)) > _FORMAT_VERSION:
+            raise ValueError(
+                f"this Decoder was stored in format {version}, and this pynorm reads up to "
+                f"{_FORMAT_VERSION}: upgrade pynorm"
+            )
+        vars(self).update({name: value for name, value in state.items() if name != "version"})
+        settings = {name: state[name] for name in _FIELDS if name in state}
+        vars(self).update(vars(Decoder(**settings)))
+
+    @classmethod
+    def from_ultralytics(
+        cls,
+        metadata: Mapping[str, object],
+        *,
+        input_shape: Sequence[int] | None = None,
+        normalized: bool = False,
+    ) -> Decoder[_AnyResult]:
+        """The decoder for the flat or final outputs of an Ultralytics export, with its `names`.
+
+        Parameters
+        ----------
+        metadata : mapping
+            `session.get_modelmeta().custom_metadata_map` in ONNX Runtime, or the content of an
+            export's metadata.yaml. A key that is missing or unusable raises a ValueError that
+            names it.
+        input_shape : (int, int), optional
+            The input's height and width, if they differ from the export's.
+        normalized : bool
+            Boxes and keypoints are fractions of the input, as in TensorFlow Lite exports.
+
+        Examples
+        --------
+        >>> from pynorm import yolo
+        >>> metadata = {"task": "obb", "imgsz": "[480, 640]", "names": "{0: 'ship', 1: 'plane'}"}
+        >>> decoder = yolo.Decoder.from_ultralytics(metadata)
+        >>> decoder.task, decoder.layout, decoder.input_shape, decoder.names
+        ('obb', 'flat', (480, 640), ('ship', 'plane'))
+        """
+        settings = _ultralytics.read(metadata, needs_input_shape=input_shape is None)
+        if input_shape is not None:
+            settings["input_shape"] = input_shape
+        return cls(**settings, normalized=normalized)
 
     @classmethod
     def from_darknet(
@@ -121,7 +233,8 @@ class Decoder:
         *,
         input_shape: Sequence[int] | None = None,
         layout: str = "nchw",
-    ) -> Decoder:
+        kind: str | None = None,
+    ) -> Decoder[Detections]:
         """The decoder for the inputs of a Darknet model's [yolo] or [region] layers.
 
         Parameters
@@ -132,6 +245,9 @@ class Decoder:
         input_shape : (int, int), optional
             The input's height and width, if they differ from the file's.
         layout : {"nchw", "nhwc", "nahwc"}
+        kind : {"v2", "v3", "v5"}, optional
+            If it differs from the file's. Some ports to PyTorch decode as "v5", from logits,
+            though their cfg has no `new_coords`.
 
         Examples
         --------
@@ -145,14 +261,19 @@ class Decoder:
         >>> decoder.kind, decoder.input_shape, decoder.anchors
         ('v3', (288, 416), (((10.0, 14.0),),))
         """
-        settings = _darknet.read(cfg_path, needs_input_shape=input_shape is None)._asdict()
+        if kind is not None:
+            _native.checked_choice(kind, "kind", dict.fromkeys(_settings.ANCHORED))
+        network = _darknet.read(cfg_path, needs_input_shape=input_shape is None, kind=kind)
+        settings = network._asdict()
+        if doubt := settings.pop("doubt"):
+            warnings.warn(doubt, stacklevel=2)
         if input_shape is not None:
             settings["input_shape"] = input_shape
         return cls(**settings, layout=layout)
 
     def detect(
         self,
-        heads: Any,
+        heads: ArrayLike | Sequence[ArrayLike],
         *,
         score_threshold: float = 0.25,
         iou_threshold: float = 0.45,
@@ -162,20 +283,21 @@ class Decoder:
         quantization: Any = None,
         image_shape: Any = None,
         resize: str = "letterbox",
-    ) -> list[Detections]:
+    ) -> list[_Result_co]:
         """Find the objects in each image of a batch.
 
         Parameters
         ----------
         heads : list of arrays, or one array
-            The network's outputs, on the CPU, in any order: the finest grid takes the anchors
-            with the smallest mean area. A scale of "v8" is one array of 64+C channels, or one of
-            64 and one of C.
+            The network's outputs, on the CPU, in any order, except that a mask model's
+            prototypes come last. A scale of "v8" or "v26" is one array, or one each for the box,
+            the classes and the task's fields; where two of those have equal channels, in that
+            order.
         score_threshold : float
             Scores above this are kept. A score is a class's probability, times the objectness
             where there is one.
         iou_threshold : float
-            As in `nms`.
+            As in `nms`. This and the next two have no effect under layout="final".
         multi_label : bool
             Keep every class of a box that passes, not only its best.
         class_agnostic : bool
@@ -185,16 +307,17 @@ class Decoder:
         quantization : list of (scale, zero_point), optional
             One per head, which integer heads need; None for a float head among them.
         image_shape : (int, int), or one per image, optional
-            The original height and width. Boxes are then mapped back to it and clipped.
-            Otherwise they are in input pixels, unclipped.
-        resize : {"letterbox", "top_left", "stretch"}
-            How the image became the input: scaled and centred; scaled and padded right and below;
-            or scaled along each axis.
+            The original height and width. Results are then mapped back to it, and clipped unless
+            they are oriented boxes. Otherwise they are in input pixels, and only masks are clipped.
+        resize : {"letterbox", "letterbox_floor", "top_left", "stretch"}
+            How the image became the input: scaled and centred, with its size rounded as in
+            Ultralytics or truncated as in Darknet; truncated and padded right and below, as in
+            YOLOX; or scaled along each axis.
 
         Returns
         -------
-        list of Detections
-            One per image.
+        list of Detections, Segments, Poses or OrientedBoxes
+            One per image, of the task's type.
 
         Examples
         --------
@@ -206,46 +329,20 @@ class Decoder:
         >>> decoder.detect(output, image_shape=(720, 1280))[0].boxes
         array([[540., 310., 740., 410.]], dtype=float32)
         """
-        heads = heads if isinstance(heads, (list, tuple)) else (heads,)
-        views = [h if type(h) is np.ndarray else _arguments.on_host(h, "heads") for h in heads]
-        plan = _levels.plan(self, views, quantization)
-        resize = _checks.choice(resize, "resize", _placement.RESIZES)
-        places = None
-        if image_shape is not None:
-            places = _placement.placements(image_shape, plan.images, self.input_shape, resize)
-        found = plan.detect(
-            views,
-            _arguments.fraction(score_threshold, "score_threshold"),
-            _arguments.fraction(iou_threshold, "iou_threshold"),
-            _checks.flag(multi_label, "multi_label"),
-            _checks.flag(class_agnostic, "class_agnostic"),
-            _arguments.max_detections(max_detections),
-            places,
-            Detections,
-        )
-        if heads[0] is views[0]:
-            return found
-        arrays, _ = _backends.select(heads[0], None)
-        return [Detections(*map(arrays.give, each)) for each in found]
-
-
-def _anchor_sets(anchors: Any) -> tuple[AnchorSet, ...]:
-    if not _arguments.is_sequence(anchors):
-        raise TypeError(f"anchors must be one set of (width, height) per scale, not {anchors!r}")
-    # Bare pairs, or a bare row of numbers, are the one set of a model with one scale.
-    if all(
-        not _arguments.is_sequence(each) or (len(each) == 2 and not _arguments.is_sequence(each[0]))
-        for each in anchors
-    ):
-        anchors = [anchors]
-    return tuple(_arguments.anchor_set(each) for each in anchors)
-
-
-def _one_per_set(scale_xy: Any, sets: int) -> tuple[float, ...]:
-    values = scale_xy if _arguments.is_sequence(scale_xy) else [scale_xy] * sets
-    if len(values) != sets:
-        raise ValueError(
-            f"scale_xy has {len(values)} numbers; one, or one for each of the {sets} sets of "
-            "anchors, is needed"
-        )
-    return tuple(_arguments.positive(value, "scale_xy") for value in values)
+        try:
+            found, unsuited_grids = self._model.detect(
+                heads,
+                score_threshold,
+                iou_threshold,
+                multi_label,
+                class_agnostic,
+                max_detections,
+                quantization,
+                image_shape,
+                resize,
+            )
+        except _native.Misfit as misfit:
+            raise ValueError(_misfits.explain(self, *misfit.args)) from None
+        if unsuited_grids and (doubt := _misfits.doubt(self, unsuited_grids)):
+            warnings.warn(doubt, stacklevel=2)
+        return found

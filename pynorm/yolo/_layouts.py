@@ -1,44 +1,19 @@
-"""Finds the grid, anchors and fields in a head's shape, or says why they are not there."""
+"""Arithmetic on the shapes of heads and inputs, for messages that say what would fit."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from .._native import grid_in
 
 GRID_LAYOUTS = ("nchw", "nhwc", "nahwc")
 
 Shape = tuple[int, ...]
 
 
-class Grid(NamedTuple):
-    """A head seen as (image, row, column, anchor, field). Strides are in bytes."""
-
-    shape: Shape
-    strides: Shape
-
-
-def find_grid(shape: Shape, strides: Shape, layout: str, anchors: int) -> Grid | None:
-    """The head under `layout`, with as many fields as it happens to have."""
-    if len(shape) == 4 and layout != "nahwc":
-        image, row, col, channel = (0, 2, 3, 1) if layout == "nchw" else (0, 1, 2, 3)
-        fields, spare = divmod(shape[channel], anchors)
-        step = strides[channel]
-        grid = Grid(
-            (shape[image], shape[row], shape[col], anchors, fields),
-            (strides[image], strides[row], strides[col], fields * step, step),
-        )
-        return None if spare else grid
-    if len(shape) == 5 and layout != "nchw":
-        axes = (0, 1, 2, 3, 4) if layout == "nhwc" else (0, 2, 3, 1, 4)
-        grid = Grid(tuple(shape[axis] for axis in axes), tuple(strides[axis] for axis in axes))
-        return grid if grid.shape[3] == anchors else None
-    return None
-
-
 def fitting_grids(shape: Shape, anchors: int, fields: Sequence[int]) -> dict[str, Shape]:
     """The layouts in which `shape` has one of the counts in `fields`, and its grid in each."""
-    grids = {name: find_grid(shape, shape, name, anchors) for name in GRID_LAYOUTS}
-    return {name: grid.shape for name, grid in grids.items() if grid and grid.shape[4] in fields}
+    grids = {name: grid_in(shape, name, anchors) for name in GRID_LAYOUTS}
+    return {name: grid for name, grid in grids.items() if grid and grid[2] in fields}
 
 
 def expected_shape(layout: str, anchors: int, fields: int | None) -> str:
@@ -69,3 +44,41 @@ def has_square_cells(rows: int, cols: int, input_shape: Shape) -> bool:
 def divides_evenly(rows: int, cols: int, input_shape: Shape) -> bool:
     height, width = input_shape
     return rows > 0 and height % rows == 0 and width == cols * (height // rows)
+
+
+def cells_at(input_shape: Shape, stride: int) -> int:
+    return -(-input_shape[0] // stride) * -(-input_shape[1] // stride)
+
+
+def input_giving(boxes: int, anchors: int, near: Shape) -> Shape | None:
+    """A likely input size for a flat output of so many boxes, if there is one.
+
+    Strides of 8 to 32 give 21 cells for each square of 32 pixels, and 8 to 64 give 85 for each of
+    64. Sizes in the proportions of `near` are preferred, and then those that share a side with it.
+    """
+    sizes = []
+    for cells, unit in (21, 32), (85, 64):
+        squares, spare = divmod(boxes, cells * anchors)
+        for short in range(160 // unit, 0 if spare else math.isqrt(squares) + 1):
+            if squares % short == 0 and squares // short <= 4 * short:
+                sizes.append((short * unit, squares // short * unit))
+    sizes += [size[::-1] for size in sizes]
+
+    def rank(size: Shape) -> tuple[bool, bool, float]:
+        alike = size[0] * near[1] == size[1] * near[0]
+        return not alike, max(size) != max(near), max(size) / min(size)
+
+    best = min(sizes, key=rank, default=None)
+    # Any count has some factors, so a size that has nothing in common with `near` must be usual.
+    return best if best and rank(best) <= (True, True, 2) else None
+
+
+def input_of_grids(grids: Sequence[Shape], coarsest_stride: int, near: Shape) -> Shape:
+    """The likely input size for grids, finest first. A stride of 0 is unknown."""
+    rows, cols = grids[-1]
+    if not coarsest_stride:
+        # A letterbox often keeps one side, and the stride with it.
+        usual = [32] if len(grids) == 3 else [2**power for power in range(3, 8)]
+        keeping = (each for each in usual if rows * each == near[0] or cols * each == near[1])
+        coarsest_stride = next((each for each in keeping if (rows * each, cols * each) != near), 32)
+    return rows * coarsest_stride, cols * coarsest_stride

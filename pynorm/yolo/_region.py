@@ -7,7 +7,7 @@ import numpy as np
 from .. import _native
 from .._backends import choose
 from . import _arguments, _layouts
-from ._layouts import Grid, Shape
+from ._layouts import Shape
 
 _ANY_CLASSES = range(5, _arguments.UNLIMITED)
 _LAYOUTS = {name: name for name in _layouts.GRID_LAYOUTS}
@@ -70,25 +70,27 @@ def region(
             [0.75, 0.5 , 0.25, 0.25, 0.5 , 0.25]]], dtype=float32)
     """
     pairs = _arguments.anchor_set(anchors)
-    height, width = input_shape = _arguments.height_width(input_shape, "input_shape")
+    height, width = input_shape = _native.checked_sides(input_shape, "input_shape")
     layout = _native.checked_choice(layout, "layout", _LAYOUTS)
     return _native.region(
         choose(head, backend) or _native.cpu_backend(head),  # which refuses a lazy head
         head,
         out,
-        partial(_locate, layout, len(pairs), input_shape),
+        layout,
+        input_shape,
+        partial(_check_shape, layout, len(pairs), input_shape),
         np.array([(w / width, h / height) for w, h in pairs]),
-        _arguments.positive(scale_xy, "scale_xy"),
-        _arguments.fraction(object_threshold, "object_threshold"),
-        _arguments.fraction(class_threshold, "class_threshold"),
+        _native.checked_positive(scale_xy, "scale_xy"),
+        _native.checked_threshold(object_threshold, "object_threshold"),
+        _native.checked_threshold(class_threshold, "class_threshold"),
         _native.checked_flag(new_coords, "new_coords"),
         _native.checked_flag(softmax, "softmax"),
     )
 
 
-def _locate(layout: str, anchors: int, input_shape: Shape, shape: Shape, strides: Shape) -> Grid:
-    grid = _layouts.find_grid(shape, strides, layout, anchors)
-    if grid is None or grid.shape[4] not in _ANY_CLASSES:
+def _check_shape(layout: str, anchors: int, input_shape: Shape, shape: Shape) -> None:
+    grid = _native.grid_in(shape, layout, anchors)
+    if grid is None or grid[2] not in _ANY_CLASSES:
         raise ValueError(
             f"head has shape {shape}; with {anchors} anchors, layout={layout!r} needs "
             f"{_layouts.expected_shape(layout, anchors, None)}"
@@ -96,13 +98,12 @@ def _locate(layout: str, anchors: int, input_shape: Shape, shape: Shape, strides
         )
     # With the classes unknown, a side of the grid can pass for the channels. The input's
     # proportions tell them apart.
-    _, rows, cols, _, _ = grid.shape
+    rows, cols, _ = grid
     if not _layouts.has_square_cells(rows, cols, input_shape):
         for other, sizes in _layouts.fitting_grids(shape, anchors, _ANY_CLASSES).items():
-            if _layouts.divides_evenly(sizes[1], sizes[2], input_shape):
+            if _layouts.divides_evenly(sizes[0], sizes[1], input_shape):
                 raise ValueError(
                     f"head has shape {shape}, which under layout={layout!r} is a {rows} x {cols} "
                     f"grid, out of proportion to input_shape {input_shape}; "
                     f"layout={other!r} would fit"
                 )
-    return grid

@@ -1,13 +1,12 @@
 # yolo.region, the one YOLO call that also runs on CUDA.
 
-cimport yolo_capi
-
-
 def region(
     Backend backend,
     head,
     out,
-    find_grid,
+    str layout_name,
+    tuple input_shape,
+    check_shape,
     const double[:, ::1] anchor_sizes,
     double scale_xy,
     double object_threshold,
@@ -15,14 +14,20 @@ def region(
     bint new_coords,
     bint softmax,
 ):
-    """`find_grid(shape, strides)` sees a head as (image, row, column, anchor, field)."""
+    """`check_shape(shape)` sees each head whose shape is in doubt, and raises if it cannot fit."""
     cdef Library library = backend.library
     cdef Array source = library.take(head, "head"), result = None, readable, written
     cdef Type kind = floating(source.type)
     cdef yolo_capi.pn_region_args args
     cdef pn_view layout
-    shape, strides = find_grid(source.shape, source.strides)
-    args.images, args.rows, args.cols, args.anchors, fields = shape
+    cdef yolo_capi.pn_head_layout head_layout = HEAD_LAYOUTS[layout_name]
+    cdef yolo_capi.pn_output output = output_of(source)
+    grid = yolo_capi.pn_view_grid(&output, 0, head_layout, anchor_sizes.shape[0])
+    cdef double height = input_shape[0], width = input_shape[1]
+    if grid.width < 5 or height * grid.cols != width * grid.rows:
+        check_shape(source.shape)
+    args.images, args.rows, args.cols = output.shape[0], grid.rows, grid.cols
+    args.anchors, fields = anchor_sizes.shape[0], grid.width
     layout.rank, layout.itemsize = 3, itemsize_of(kind)
     layout.shape[:3] = [args.images, args.rows * args.cols * args.anchors, fields]
     layout.strides[2] = layout.itemsize
@@ -44,12 +49,8 @@ def region(
             if source.type.code == capi.PN_BOOL and backend.device is None:
                 readable = converted(plain_copy(source), capi.PN_F32)  # the kernels lack bools
             readable, written = backend.source(readable), backend.target(result)
-            if readable is not source:
-                _, strides = find_grid(readable.shape, readable.strides)
-            image, row, col, anchor, field = strides
-            args.head = yolo_capi.pn_head(
-                readable.view.data, readable.type.code, image, row, col, anchor, field
-            )
+            output = output_of(readable)
+            args.head = yolo_capi.pn_view_grid(&output, 0, head_layout, args.anchors).fields.head
             args.out, args.out_dtype = written.view.data, written.type.code
             args.out_image_stride, args.out_box_stride, args.out_field_stride = written.strides
             if backend.device is None:

@@ -85,6 +85,11 @@ PUBLISHED = {
 def test_reads_every_published_file(test_data):
     paths = (test_data / "darknet_cfg").glob("*.cfg")
     assert {path.stem: settings(Decoder.from_darknet(path)) for path in paths} == PUBLISHED
+    paths = [*(test_data / "darknet_cfg").glob("*.cfg"), *(test_data / "yolo").glob("*.cfg")]
+    for path in paths:
+        strides = {1: (32,), 2: (32, 16), 3: (8, 16, 32)}
+        decoder = Decoder.from_darknet(path)
+        assert decoder.strides == strides[len(decoder.anchors)]
 
 
 WAYS_OF_SAVING = {
@@ -134,6 +139,70 @@ def test_no_mask_means_every_anchor(load):
     assert len(load(CFG.replace("mask = 2,3\n", "")).anchors[0]) == 4
 
 
+def test_num_and_empty_anchors_are_read_as_darknet_reads_them(load):
+    for num in 2, 6:
+        assert settings(load(CFG.replace("num=4", f"num={num}"))) == EXPECTED
+    assert load(CFG.replace("10,14", "0,3")).anchors[1][0] == (0, 3)
+    assert load(REGION.replace("num=2", "num=1")).anchors == (((1.5, 2),),)
+    with pytest.raises(ValueError, match="line 5: anchors has 2 pairs, but num=3"):
+        load(REGION.replace("num=2", "num=3"))
+
+
+def test_kind_overrides_the_file(load):
+    decoder = load(CFG, kind="v5")
+    assert (decoder.kind, decoder.activated, decoder.scale_xy) == ("v5", False, (1.05, 2))
+    with pytest.raises(ValueError, match="kind must be one of 'v2', 'v3', 'v5', not"):
+        load(CFG, kind="v8")
+
+
+def network(*layers):
+    """Each [yolo] layer takes the next of three anchors, which fall in size."""
+    text = "[net]\nwidth=64\nheight=64\n" + "\n".join(layers).replace(" ", "\n")
+    for mask in range(3):
+        text = text.replace("YOLO", f"[yolo]\nmask={mask}\nanchors=30,30,20,20,10,10\nclasses=1", 1)
+    return text
+
+
+@pytest.mark.parametrize(
+    ("layers", "strides"),
+    [
+        ("[convolutional] stride=8 YOLO [route] layers=-2 [maxpool] stride=2 size=2 YOLO", (8, 16)),
+        ("[maxpool] stride=32 YOLO [upsample] YOLO [upsample] stride=4 YOLO", (32, 16, 4)),
+        ("[conv] stride=4 [conv] stride=4 YOLO [route] layers=0 [reorg] stride=2 YOLO", (16, 8)),
+        ("[conv] stride=8 [avgpool] [conv] [scale_channels] from=-3 YOLO", (8,)),
+        ("[conv] stride_x=8 stride_y=8 [shortcut] from=-1 [reorg3d] stride=2 reverse=1 YOLO", (4,)),
+        ("[conv] YOLO [upsample] YOLO", None),
+    ],
+)
+def test_strides_are_worked_out_from_the_layers(load, layers, strides):
+    assert load(network(layers)).strides == strides
+
+
+def widths_found(decoder, sides):
+    """Each head has one box, and the first head's scores highest."""
+    heads = [np.full((1, 6, side, side), -30, np.float32) for side in sides]
+    for rank, head in enumerate(heads):
+        head[0, :, 0, 0] = 0, 0, 0, 0, 30, 3 - rank
+    (found,) = decoder.detect(heads, iou_threshold=1)
+    return (found.boxes[:, 2] - found.boxes[:, 0]).round().tolist()
+
+
+def test_each_head_gets_its_own_layers_anchors(load):
+    decoder = load(network("[conv] stride=8 YOLO [maxpool] stride=2 YOLO [conv] YOLO"))
+    assert widths_found(decoder, [8, 4, 4]) == [30, 20, 10]
+    assert widths_found(decoder, [4, 8, 4]) == [20, 30, 10]
+    options = {"layout": "nchw", "activated": False, "anchors": decoder.anchors}
+    by_hand = Decoder("v3", (64, 64), 1, strides=[16, 16, 8], **options)
+    assert widths_found(by_hand, [8, 4, 4]) == [10, 30, 20]
+
+
+@pytest.mark.parametrize("layer", ["[route] layers=7", "[conv] stride=two", "[upsample] stride=3"])
+def test_a_layer_that_hides_the_strides_is_named(load, layer):
+    with pytest.warns(UserWarning, match=r"model\.cfg, line 1[12]: .*smallest anchors"):
+        decoder = load(network(f"[conv] stride=8 YOLO {layer} YOLO"))
+    assert decoder.strides is None
+
+
 @pytest.mark.parametrize(
     ("old", "new", "line", "words"),
     [
@@ -153,9 +222,9 @@ def test_no_mask_means_every_anchor(load):
         ("81,82", "81,,82", 12, "''"),
         ("81,82", "81,nan", 12, "'nan'"),
         ("81,82", "81,1e999", 12, "'1e999'"),
-        ("81,82", "81,0", 12, "positive"),
+        ("81,82", "81,-1", 12, "'-1'"),
+        ("1.05", "0", 15, "positive"),
         ("81,82", "\n81,82", 13, "key=value"),
-        ("num=4", "num=6", 12, "num=6"),
         ("1.05", "1,05", 15, "one number"),
         ("num=4", "new_coords=1", 22, "new_coords differs"),
         ("width=96", "width=-96", 3, "'-96'"),

@@ -1,7 +1,9 @@
 import re
+import warnings
 
 import numpy as np
 import pytest
+import reference as ref
 
 import pynorm
 from pynorm import yolo
@@ -17,6 +19,9 @@ V3 = {
 }
 V8 = V3 | {"kind": "v8", "anchors": None}
 FLAT = V8 | {"layout": "flat"}
+COCO = FLAT | {"input_shape": (640, 640), "num_classes": 80}
+YOLOX, FINAL, MASKS = COCO | {"kind": "x"}, COCO | {"layout": "final"}, COCO | {"task": "segment"}
+PROTOTYPES = (1, 32, 160, 160)
 FINE, COARSE = (1, 21, 4, 6), (1, 21, 2, 3)
 
 
@@ -34,7 +39,7 @@ def in_order(*words):
         ({"anchors": 3}, TypeError, "anchors"),
         ({"anchors": []}, ValueError, "anchors"),
         ({"anchors": [[(1, 2), (3,)]]}, ValueError, "anchors"),
-        ({"anchors": [[(1, 0)]]}, ValueError, "anchors must be positive"),
+        ({"anchors": [[(1, -1)]]}, ValueError, "anchors must be positive"),
         ({"num_classes": 0}, ValueError, "num_classes"),
         ({"num_classes": 2**60}, ValueError, "num_classes"),
         ({"num_classes": 2.0}, TypeError, "num_classes"),
@@ -42,6 +47,18 @@ def in_order(*words):
         ({"input_shape": (64.5, 96)}, TypeError, "input_shape"),
         ({"scale_xy": [1, 1, 1]}, ValueError, "scale_xy has 3 numbers"),
         ({"scale_xy": np.inf}, ValueError, "scale_xy"),
+        ({"task": "pose"}, ValueError, "task of kind 'v3' must be one of 'detect'"),
+        ({"kind": "x"}, ValueError, "kind 'x' has no anchors"),
+        ({"keypoint_shape": (17, 4)}, ValueError, "keypoint_shape"),
+        ({"keypoint_shape": (0, 3)}, ValueError, "keypoint_shape"),
+        ({"normalized": True}, ValueError, "normalized=True is for boxes that the model has"),
+        ({"objectness_only": True}, ValueError, "needs num_classes=1"),
+        ({"strides": 8}, TypeError, "strides"),
+        ({"strides": [8]}, ValueError, "strides has 1 numbers"),
+        ({"strides": [8, 0]}, ValueError, "each of strides"),
+        (V8 | {"strides": [8, 8]}, ValueError, "different numbers"),
+        ({"names": "ab"}, TypeError, "names"),
+        ({"names": ["a"]}, ValueError, "names has 1 entries"),
     ],
 )
 def test_bad_settings(change, error, words):
@@ -85,11 +102,38 @@ def test_anchors_may_be_written_as_configurations_write_them():
         (V8, [(1, 4, 6, 66), (1, 2, 3, 66)], ["layout='nhwc' would fit"]),
         (V8, [(1, 6, 30)], ["layout='flat'"]),
         (FLAT, [(1, 30, 6)], ["(1, 30, 6)", "(N, 6, boxes)", "transpose(0, 2, 1)"]),
-        (FLAT, [(1, 30, 7)], ["kind='v5' would fit"]),
+        (FLAT, [(1, 30, 7)], ["kind='v5' or layout='final' with task='obb' would fit"]),
         (FLAT | {"kind": "v5"}, [(1, 6, 30)], ["(N, boxes, 7)", "kind='v8' would fit"]),
         (FLAT, [(6, 30)], ["batch axis"]),
         (FLAT, [(1, 66, 4, 6)], ["layout='nchw'"]),
         (FLAT, [(1, 6, 30)] * 2, ["one, of shape (N, 6, boxes)"]),
+        (COCO, [(1, 116, 8400)], ["(N, 84, boxes)", "task='segment'", "would fit"]),
+        (COCO, [(1, 116, 8400), PROTOTYPES], ["task='segment' would fit"]),
+        (COCO, [(1, 56, 8400)], ["task='pose' with num_classes=1"]),
+        (COCO, [(1, 85, 8400)], ["task='obb'"]),
+        (COCO, [(1, 108, 8400)], ["task='pose' with keypoint_shape=(8, 3)"]),
+        (COCO, [(1, 300, 6)], ["boxes); layout='final' would fit"]),
+        (COCO, [(1, 300, 38)], ["layout='final' with task='segment' would fit"]),
+        (COCO | {"kind": "v5"}, [(1, 300, 6)], ["kind='v26' with layout='final'"]),
+        (COCO | {"kind": "v5"}, [(1, 25200, 117)], ["task='segment'"]),
+        (COCO | {"layout": "nchw"}, [(1, 300, 6)], ["layout='final'"]),
+        (FINAL, [(1, 300, 57)], ["(N, boxes, 6)", "task='pose' would fit"]),
+        (FINAL, [(1, 84, 8400)], ["layout='flat' would fit"]),
+        (MASKS, [(1, 116, 8400)], ["prototypes as the last", "(N, 32, h, w)"]),
+        (MASKS, [PROTOTYPES, (1, 116, 8400)], ["heads[1]", "prototypes as the last"]),
+        (MASKS, [(1, 116, 8400), (1, 32, 0, 160)], ["prototypes"]),
+        (MASKS, [PROTOTYPES], ["only the prototypes"]),
+        (MASKS, [(1, 84, 8400), PROTOTYPES], ["(N, 116, boxes)", "task='detect'"]),
+        (MASKS, [(2, 116, 8400), PROTOTYPES], ["batch sizes"]),
+        (YOLOX, [(1, 3549, 85)], ["8400 boxes", "input_shape=(416, 416) would fit"]),
+        (YOLOX, [(1, 8000, 85)], ["8400 boxes"]),
+        (YOLOX, [(1, 0, 85)], ["8400 boxes"]),
+        (V8 | {"kind": "x"}, [(1, 4, 4, 6)], ["(N, 7, H, W)"]),
+        (V8, [(1, 6, 4, 6)], ["kind='v26'"]),
+        (V8, [(1, 98, 4, 6)], ["task='segment'"]),
+        (V8 | {"task": "pose"}, [(1, 64, 4, 6), (1, 2, 4, 6)], ["(N, 51, H, W)", "task='detect'"]),
+        (V8 | {"strides": [8, 16]}, [(1, 66, 4, 6)], ["strides (8, 16) need 2 grids"]),
+        (V3 | {"strides": [16, 16]}, [FINE, COARSE], ["only equal strides share a grid"]),
     ],
 )
 def test_a_misfit_gives_the_shape_found_and_the_shape_needed(settings, shapes, words):
@@ -142,7 +186,7 @@ def test_heads_must_be_plain_arrays_on_the_cpu():
         yolo.Decoder(**FLAT).detect(np.ma.zeros((1, 6, 9)))
 
 
-@pytest.mark.parametrize("stray", [-0.001, 1.001, -np.inf, 7])
+@pytest.mark.parametrize("stray", [-0.002, 1.002, -np.inf, 7])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize(("kind", "field"), [("v8", 4), ("v8", 43), ("v5", 4), ("v5", 44)])
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -153,6 +197,105 @@ def test_a_score_outside_0_to_1_raises_under_activated(isa, order, kind, field, 
     decoder = yolo.Decoder(kind, (64, 64), 40, layout="flat", activated=True)
     with pytest.raises(ValueError, match=r"heads\[0\] holds a score of .*activated=False"):
         decoder.detect(table if kind == "v5" else table.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "step"),
+    [("float32", 6e-8), ("float64", 6e-8), ("float16", 2**-11), ("bfloat16", 2**-8)],
+)
+@pytest.mark.parametrize("kind", ["v5", "v8"])
+def test_a_sigmoids_rounding_is_clamped(isa, kind, dtype, step):
+    fields = [[-step, 1 + 2 * step], [-step, -step], [1 + 2 * step, 1 + 2 * step]]
+    table = np.hstack([np.zeros((3, 4)), fields])[None].astype(ref.dtype_of(dtype))
+    decoder = yolo.Decoder(kind, (64, 64), 1 + (kind == "v8"), layout="flat", activated=True)
+    head = table if kind == "v5" else table.transpose(0, 2, 1)
+    for multi_label in False, True:
+        (found,) = decoder.detect(head, score_threshold=0, multi_label=multi_label)
+        assert found.scores.tolist() == [1] * (1 if kind == "v5" else 2 + multi_label)
+    table[0, 0, 4] = -32 * step
+    with pytest.raises(ValueError, match="activated"):
+        decoder.detect(head)
+
+
+def heads_of(grids):
+    if isinstance(grids, int):
+        return np.zeros((1, 5, grids), np.float32)
+    return [np.zeros((1, 5, *grid), np.float32) for grid in grids]
+
+
+def decoder_for(grids, size=(640, 640), **options):
+    layout = "flat" if isinstance(grids, int) else "nchw"
+    return yolo.Decoder("v26", size, 1, layout=layout, activated=True, **options)
+
+
+def squares(*sides):
+    return [(side, side) for side in sides]
+
+
+@pytest.mark.parametrize(
+    ("grids", "fitting"),
+    [
+        ([(48, 80), (24, 40), (12, 20)], (384, 640)),
+        ([(48, 80)], (384, 640)),
+        (squares(52, 26, 13), (416, 416)),
+        (squares(40, 20, 10), (320, 320)),
+        (squares(160, 80, 40), (1280, 1280)),
+        (squares(26, 13), (416, 416)),
+        (2100, (320, 320)),
+        (5040, (384, 640)),
+        (33600, (1280, 1280)),
+        (1680, (256, 320)),
+    ],
+)
+def test_heads_of_another_input_size_warn(grids, fitting):
+    with pytest.warns(UserWarning, match=re.escape(f"input_shape={fitting} would fit")) as caught:
+        decoder_for(grids).detect(heads_of(grids))
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        decoder_for(grids, fitting).detect(heads_of(grids))
+
+
+def test_anchored_heads_of_another_input_size_warn():
+    with pytest.warns(UserWarning, match=re.escape("(320, 320) would fit")):
+        yolo.Decoder(**COCO | {"kind": "v5"}).detect(np.zeros((1, 6300, 85), np.float32))
+    # Without strides these would pass, for the heads of a model with strides of 8 and 16.
+    decoder = yolo.Decoder(**V3 | {"input_shape": (32, 48), "strides": [16, 32]})
+    with pytest.warns(UserWarning, match=re.escape("(64, 96) would fit")):
+        decoder.detect([np.zeros(FINE), np.zeros(COARSE)])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("grids", "options"),
+    [
+        (squares(160, 80, 40, 20), {}),  # P2
+        (squares(80, 40, 20, 10), {}),  # P6
+        (squares(40, 20), {}),
+        (squares(75, 38, 19), {"size": (600, 600)}),
+        (squares(160, 80, 40), {"strides": [4, 8, 16]}),
+        (33600, {"strides": [4, 8, 16]}),
+        (8400, {"size": (1, 1)}),
+        *((boxes, {}) for boxes in (8400, 34000, 8500, 0, 1, 21, 85, 100, 300, 420, 1000, 3000)),
+    ],
+)
+def test_other_scales_and_filtered_outputs_stay_quiet(grids, options):
+    assert len(decoder_for(grids, **options).detect(heads_of(grids))) == 1
+
+
+def test_fractions_with_a_letterbox_need_normalized():
+    head = np.float32([0.5, 0.5, 0.25, 0.125, 1]).reshape(1, 5, 1)
+    (found,) = decoder_for(1, normalized=True).detect(head, image_shape=(720, 1280))
+    assert found.boxes.tolist() == [[480, 280, 800, 440]]
+    unit = decoder_for(1, (1, 1))
+    with pytest.raises(ValueError, match="normalized=True"):
+        unit.detect(head, image_shape=(720, 1280))
+    for resize, shape, box in [
+        ("stretch", (720, 1280), [480, 315, 800, 405]),
+        ("top_left", (720, 1280), [480, 560, 800, 720]),
+        ("letterbox", (80, 80), [30, 35, 50, 45]),
+    ]:
+        assert unit.detect(head, image_shape=shape, resize=resize)[0].boxes.tolist() == [box]
 
 
 def test_quantised_scores_may_stray_by_rounding_only(isa):

@@ -118,12 +118,73 @@ def test_a_million_boxes_need_no_table_of_pairs_and_stop_early(rng):
     np.testing.assert_array_equal(yolo.nms(boxes, scores, 0.5, max_detections=100), expected)
 
 
-def test_same_result_on_any_number_of_threads(isa, rng, restore_threads):
-    boxes, scores = crowd(rng, 1500)
-    expected = yolo_ref.nms(boxes, scores, 0.5)
-    for threads in 1, 2, 5:
-        pynorm.set_num_threads(threads)
-        np.testing.assert_array_equal(yolo.nms(boxes, scores, 0.5), expected)
+def spread_out(rng, count, pattern):
+    boxes, scores = crowd(rng, count, spread=2500)
+    if pattern == "all sizes":
+        boxes[:, 2:] = boxes[:, :2] + 2 ** rng.uniform(-2, 12, (count, 2))
+    elif pattern == "in a row, in order":
+        boxes = np.float32(SQUARE) + np.float32([1, 0, 1, 0]) * 3 * np.arange(count)[:, None]
+        scores[:] = 1
+    elif pattern == "one edge in common":
+        boxes = np.float32([[0, 0, 1, 1]] * count)
+        boxes[:, 2:] = 2 ** rng.uniform(-50, 50, (count, 2))
+    elif pattern == "outliers":
+        boxes[::50] = [-3e38, 0, -1e38, 1e-3] + rng.random((count // 50, 1)) * [0, 1, 0, 1]
+        boxes[1::50] = [1e38, 0, 3e38, 1e-3] + rng.random((count // 50, 1)) * [0, 1, 0, 1]
+    return boxes.astype(np.float32), scores
+
+
+@pytest.mark.parametrize(
+    "pattern", ["scattered", "all sizes", "in a row, in order", "one edge in common", "outliers"]
+)
+def test_a_deep_tree_loses_no_box(isa, rng, pattern):
+    boxes, scores = spread_out(rng, 4000, pattern)
+    threshold = 0.6 if pattern in ("in a row, in order", "one edge in common") else 0.3
+    kept = yolo.nms(boxes, scores, threshold)
+    assert len(kept) > 1000
+    head = np.argsort(-scores, kind="stable")[:600]
+    expected = head[yolo_ref.nms(boxes[head], scores[head], threshold)]
+    np.testing.assert_array_equal(kept[: len(expected)], expected)
+    # A worse copy of each box must find it, wherever the splits have moved it.
+    twice = yolo.nms(np.vstack([boxes, boxes]), np.hstack([scores, scores - 2]), threshold)
+    np.testing.assert_array_equal(twice, kept)
+
+
+def turned(rng, count, spread, thinness=3):
+    sizes = rng.uniform(20, 60, (count, 1)) * [1, 1] / rng.uniform(1, [1, thinness], (count, 2))
+    centres, angles = rng.uniform(-spread, spread, (count, 2)), rng.uniform(-4, 4, (count, 1))
+    return np.hstack([centres, sizes, angles]), rng.random(count)
+
+
+@pytest.mark.parametrize(("spread", "thinness"), [(150, 3), (20, 1000), (2000, 3)])
+def test_oriented_boxes_agree_with_float64(isa, rng, spread, thinness):
+    boxes, scores = turned(rng, 400, spread, thinness)
+    boxes[200:, 4] = boxes[:200, 4] + rng.normal(0, 1 / thinness, 200)  # near copies
+    boxes[200:, :2] = boxes[:200, :2] + rng.normal(0, 20 / thinness, (200, 2))
+    boxes, class_ids = boxes.astype(np.float32), np.tile(rng.integers(2, size=200), 2)
+    order, worst = yolo_ref.worst_overlaps(boxes, scores, class_ids)
+    for dtype in np.float32, np.float64:
+        for threshold in 0.01, 0.2, 0.45, 0.7:
+            options = {"class_ids": class_ids, "oriented": True}
+            kept = yolo.nms(boxes.astype(dtype), scores, threshold, **options)
+            np.testing.assert_array_equal(kept, order[worst <= threshold])
+    assert 0 < np.sum(worst > 0.2) < 380
+
+
+def test_a_suppressed_oriented_box_still_suppresses(isa):
+    boxes = [[x, 0, 10, 10, 0] for x in (0, 3, 6)]
+    assert yolo.nms(boxes, [3, 2, 1], 0.5, oriented=True).tolist() == [0]
+    assert yolo.nms(boxes[::2], [3, 1], 0.5, oriented=True).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("field", range(5))
+@pytest.mark.parametrize("odd", [np.nan, np.inf, 0])
+def test_an_oriented_box_with_no_area_stays_and_suppresses_nothing(isa, field, odd):
+    boxes = np.float32([[0, 0, 10, 10, 0]] * 200)
+    boxes[:198, field] = odd
+    has_area = odd == 0 and field not in (2, 3)
+    kept = yolo.nms(boxes, np.ones(200), 0.5, oriented=True)
+    assert kept.tolist() == ([0] if has_area else [*range(199)])
 
 
 def test_strided_and_guarded_input(isa, rng):
@@ -153,6 +214,7 @@ class OnAGpu:
     ("change", "error", "words"),
     [
         ({"boxes": np.zeros((2, 5))}, ValueError, r"boxes has shape \(2, 5\); \(K, 4\)"),
+        ({"oriented": True}, ValueError, r"\(K, 5\), for cx cy w h angle"),
         ({"boxes": SQUARE}, ValueError, r"boxes has shape \(4,\)"),
         ({"boxes": 1}, ValueError, r"boxes has shape \(\)"),
         ({"boxes": np.zeros((2, 4), complex)}, TypeError, "boxes has dtype"),

@@ -129,3 +129,28 @@ def select(
     boxes, scores = boxes[rows], scores[rows, classes]
     kept = nms(boxes, scores, iou_threshold, None if class_agnostic else classes, max_detections)
     return boxes[kept], scores[kept], classes[kept]
+
+
+def probiou(box, others):
+    """From the covariance matrices, as Llerena et al. define it, with Ultralytics' 1e-7."""
+
+    def covariance(boxes):
+        cosine, sine = np.cos(boxes[:, 4]), np.sin(boxes[:, 4])
+        turn = np.array([[cosine, -sine], [sine, cosine]]).transpose(2, 0, 1)
+        return turn * (boxes[:, None, 2:4] ** 2 / 12) @ turn.transpose(0, 2, 1)
+
+    own, theirs = covariance(box[None]), covariance(others)
+    mean, offset = (own + theirs) / 2, (others[:, :2] - box[:2])[..., None]
+    distance = (offset * np.linalg.solve(mean, offset)).sum((1, 2)) / 8
+    spread = np.linalg.det(mean) / np.sqrt(np.linalg.det(own) * np.linalg.det(theirs))
+    return 1 - np.sqrt(1 + 1e-7 - np.exp(-distance) / np.sqrt(spread))
+
+
+def worst_overlaps(boxes, scores, class_ids):
+    """Oriented boxes by falling score, and each one's greatest ProbIoU with a better one."""
+    order = np.argsort(-scores, kind="stable")
+    boxes, class_ids = boxes[order].astype(np.float64), class_ids[order]
+    rivals = (boxes[:i][class_ids[:i] == class_ids[i]] for i in range(len(order)))
+    return order, np.array(
+        [probiou(b, r).max(initial=0) for b, r in zip(boxes, rivals, strict=True)]
+    )

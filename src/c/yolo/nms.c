@@ -1,104 +1,66 @@
-// Each box meets only the kept boxes of its own class, so memory is linear, and no work is spent
-// on the boxes that rank after the last one kept.
+// Each box meets only the nearby better boxes of its own class, which an R-tree finds. So memory is
+// linear, and no work is spent on the boxes that rank after the last one kept.
 #include "yolo/nms.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-#include "platform/parallel.h"
 #include "yolo/ranking.h"
 
 enum { BATCH = 256 };
 
-// A slot of an open-addressed table. Offset 0 of the pool is never a block, and marks a free slot.
+// A slot of an open-addressed table. It is free while its tree is empty.
 typedef struct {
-    int64_t class_id, first, last;
-} chain;
+    int64_t class_id;
+    int32_t root;
+} tree;
 
 typedef struct {
     const pn_suppress_args *args;
-    const pn_overlap_kernels *kernels;
-    int64_t box_bytes, block_bytes;
-    chain *chains;
+    pn_admit_kernel *admit;
+    int64_t box_bytes, node_bytes, node_capacity, kept;
+    tree *trees;
     int table_bits;
-    char *pool;
-    int64_t pool_used, pool_size, chain_count, kept;
+    pn_forest forest;
     bool failed;
-    // The batch in hand.
-    double boxes[4 * BATCH];
-    int64_t classes[BATCH];
-    int64_t resume[BATCH]; // the block to go on from, 0 for the first, or PN_SUPPRESSED
 } suppressor;
 
-static chain *chain_of(const suppressor *self, int64_t class_id) {
+static tree *tree_of(const suppressor *self, int64_t class_id) {
     uint64_t slot = (uint64_t)class_id * 0x9E3779B97F4A7C15u >> (64 - self->table_bits);
-    while (self->chains[slot].first && self->chains[slot].class_id != class_id)
+    while (self->trees[slot].root && self->trees[slot].class_id != class_id)
         slot = (slot + 1) & ((UINT64_C(1) << self->table_bits) - 1);
-    return &self->chains[slot];
+    self->trees[slot].class_id = class_id;
+    return &self->trees[slot];
 }
 
-static const char *box_at(const suppressor *self, int64_t i) {
-    return (const char *)self->boxes + i * self->box_bytes;
-}
-
-static int64_t test_box(const suppressor *self, int64_t i, const chain *own) {
-    int64_t from = self->resume[i] ? self->resume[i] : own->first;
-    if (from <= 0) return from;
-    return self->kernels->test(self->pool, from, box_at(self, i), self->args->iou_threshold);
-}
-
-static void test_against_earlier_batches(void *context, int64_t begin, int64_t end, int thread) {
-    suppressor *self = context;
-    (void)thread;
-    for (int64_t i = begin; i < end; i++)
-        self->resume[i] = test_box(self, i, chain_of(self, self->classes[i]));
-}
-
-static pn_block *block_at(const suppressor *self, int64_t offset) {
-    return (pn_block *)(self->pool + offset);
-}
-
-static bool add_block(suppressor *self, chain *own, int64_t class_id) {
-    int64_t block = self->pool_used;
-    if (block + self->block_bytes > self->pool_size) {
-        int64_t size = pn_max(2 * self->pool_size, 32 * self->block_bytes);
-        char *pool = aligned_alloc(sizeof(pn_block), (size_t)size);
-        if (!pool) return false;
-        if (self->pool) memcpy(pool, self->pool, (size_t)block);
-        free(self->pool);
-        self->pool = pool, self->pool_size = size;
-    }
-    self->pool_used += self->block_bytes;
-    memset(self->pool + block, 0, (size_t)self->block_bytes);
-    if (own->first) {
-        block_at(self, own->last)->next = block;
-    } else {
-        own->class_id = class_id, own->first = block;
-        self->chain_count++;
-    }
-    own->last = block;
+static bool make_room(suppressor *self) {
+    pn_forest *forest = &self->forest;
+    if (forest->node_count + PN_MAX_HEIGHT + 2 <= self->node_capacity) return true;
+    self->node_capacity = pn_max(2 * self->node_capacity, 96);
+    if (self->node_capacity > INT32_MAX) return false;
+    char *nodes = aligned_alloc(sizeof(pn_node), (size_t)(self->node_capacity * self->node_bytes));
+    if (!nodes) return false;
+    if (forest->nodes)
+        memcpy(nodes, forest->nodes, (size_t)(forest->node_count * self->node_bytes));
+    free(forest->nodes);
+    forest->nodes = nodes;
     return true;
 }
 
 static bool settle_batch(suppressor *self, const pn_ranked *items, int64_t count) {
     const pn_suppress_args *args = self->args;
-    args->fetch(args->context, items, count, self->boxes, self->classes);
-    memset(self->resume, 0, sizeof *self->resume * (size_t)count);
-
-    // Tests against earlier batches are independent of each other, and most of the work.
-    int64_t bytes = count * (self->pool_used / pn_max(1, self->chain_count));
-    int threads = args->threaded ? pn_threads_for(count, bytes) : 1;
-    if (threads > 1) pn_parallel_for(count, threads, test_against_earlier_batches, self);
-
+    double boxes[5 * BATCH];
+    int64_t classes[BATCH];
+    args->fetch(args->context, items, count, boxes, classes);
     for (int64_t i = 0; i < count; i++) {
-        chain *own = chain_of(self, self->classes[i]);
-        if (test_box(self, i, own) == PN_SUPPRESSED) continue;
-        if (!own->first || block_at(self, own->last)->used == PN_BLOCK_BOXES) {
-            self->failed = !add_block(self, own, self->classes[i]);
+        const char *box = (const char *)boxes + i * self->box_bytes;
+        if (args->iou_threshold < 1) { // no overlap is above 1
+            self->failed = !make_room(self);
             if (self->failed) return false;
+            if (!self->admit(&self->forest, &tree_of(self, classes[i])->root, box)) continue;
         }
-        self->kernels->append(block_at(self, own->last), box_at(self, i));
         if (args->kept_boxes)
-            memcpy((char *)args->kept_boxes + self->kept * self->box_bytes, box_at(self, i),
+            memcpy((char *)args->kept_boxes + self->kept * self->box_bytes, box,
                    (size_t)self->box_bytes);
         args->items[self->kept++] = items[i];
         if (self->kept == args->max_kept) return false;
@@ -116,37 +78,50 @@ static bool take(void *context, const pn_ranked *items, int64_t count) {
     return true;
 }
 
+static pn_forest empty_forest(const pn_suppress_args *args) {
+    pn_forest forest = {.oriented = args->oriented, .threshold = args->iou_threshold};
+    if (!args->oriented) return forest;
+    // ProbIoU is 1 - sqrt(1 + 1e-7 - exp(-d)), for the Bhattacharyya distance d of two Gaussians.
+    double least = 1 + 1e-7 - (1 - args->iou_threshold) * (1 - args->iou_threshold);
+    forest.threshold = least * least;
+    // Along any axis d >= offset^2 / (4 (s1^2 + s2^2)), and s1 + s2 bounds that sum's root. The
+    // margin covers rounding.
+    forest.reach = 2 * sqrt(fmax(0, -log(least)) + 1e-4) * 1.001;
+    return forest;
+}
+
 int64_t pn_suppress(const pn_suppress_args *args) {
     int64_t most_kept = pn_min(args->count, args->max_kept);
     if (most_kept == 0) return 0;
-
-    suppressor self; // not initialised as a whole, as the batch is large
-    self.args = args;
-    self.kernels = args->real == PN_F64 ? PN_KERNEL(pn_overlap_f64) : PN_KERNEL(pn_overlap_f32);
-    self.box_bytes = 4 * pn_size(args->real);
-    self.block_bytes = (int64_t)sizeof(pn_block) + 5 * PN_BLOCK_BOXES * pn_size(args->real);
-    self.table_bits = 65 - __builtin_clzll((uint64_t)pn_min(most_kept, args->max_classes));
-    self.chains = calloc((size_t)1 << self.table_bits, sizeof(chain));
-    self.pool = NULL;
-    self.pool_used = sizeof(pn_block);
-    self.pool_size = self.chain_count = self.kept = 0;
-
+    suppressor self = {
+        .args = args,
+        .admit = PN_REAL_KERNEL(pn_admit, args->real),
+        .box_bytes = pn_box_fields(args->oriented) * pn_size(args->real),
+        .node_bytes = pn_node_bytes(args->oriented, pn_size(args->real)),
+        // A class's first box is always kept, so no more trees than that are planted.
+        .table_bits = 65 - __builtin_clzll((uint64_t)pn_min(most_kept, args->max_classes)),
+        .forest = empty_forest(args),
+    };
+    self.trees = calloc((size_t)1 << self.table_bits, sizeof(tree));
     pn_ranked *spare = malloc(sizeof *spare * (size_t)args->count);
-    self.failed = !spare || !self.chains;
+    self.failed = !spare || !self.trees;
     if (!self.failed) pn_rank(args->items, spare, args->count, take, &self);
-    free(spare), free(self.chains), free(self.pool);
+    free(spare), free(self.trees), free(self.forest.nodes);
     return self.failed ? -1 : self.kept;
 }
 
 static void fetch_given(const void *context, const pn_ranked *items, int64_t count, void *boxes,
                         int64_t *classes) {
     const pn_nms_args *args = context;
+    int64_t bytes = pn_box_fields(args->oriented) * pn_size(args->box_dtype);
     for (int64_t i = 0; i < count; i++) {
         int64_t index = items[i].index;
-        if (args->box_dtype == PN_F64)
-            memcpy((double *)boxes + 4 * i, (const double *)args->boxes + 4 * index, 32);
+        char *to = (char *)boxes + i * bytes;
+        const char *from = (const char *)args->boxes + index * bytes;
+        if (bytes == 16) // the usual size, which then needs no call
+            memcpy(to, from, 16);
         else
-            memcpy((float *)boxes + 4 * i, (const float *)args->boxes + 4 * index, 16);
+            memcpy(to, from, (size_t)bytes);
         classes[i] = args->class_ids ? args->class_ids[index] : 0;
     }
 }
@@ -166,10 +141,10 @@ int64_t pn_nms(const pn_nms_args *args, int64_t *kept) {
         .max_kept = args->max_kept,
         .max_classes = args->class_ids ? count : 1,
         .real = args->box_dtype,
+        .oriented = args->oriented,
         .iou_threshold = args->iou_threshold,
         .fetch = fetch_given,
         .context = args,
-        .threaded = true,
     });
     for (int64_t i = 0; i < count; i++) kept[i] = items[i].index;
     free(items);

@@ -3,7 +3,10 @@
 
 #include "yolo/kernels/kernels.h"
 
-// Gives four reals and a class for each item. Only boxes of one class suppress each other.
+// x1 y1 x2 y2, or cx cy w h angle.
+PN_INLINE int pn_box_fields(bool oriented) { return oriented ? 5 : 4; }
+
+// Gives a box of reals and a class for each item. Only boxes of one class suppress each other.
 typedef void pn_fetch_boxes(const void *context, const pn_ranked *items, int64_t count, void *boxes,
                             int64_t *classes);
 
@@ -12,11 +15,11 @@ typedef struct {
     int64_t count, max_kept;
     int64_t max_classes; // a bound on how many differ
     pn_dtype real;
+    bool oriented;
     double iou_threshold;
     pn_fetch_boxes *fetch;
     const void *context;
     void *kept_boxes; // may be NULL
-    bool threaded;
 } pn_suppress_args;
 
 // Returns how many are kept, or -1 if memory ran out.

@@ -1,4 +1,4 @@
-// What the YOLO schedules in ops/ ask of their kernels.
+// What the YOLO schedules ask of their kernels.
 #pragma once
 
 #include <string.h>
@@ -97,6 +97,13 @@ typedef void pn_screen_kernel(const pn_strip *strip, int64_t fields, pn_quiet_ra
                               uint64_t *live);
 PN_DECLARE_KERNEL(pn_screen_kernel, pn_screen);
 
+// How a box's score fields become candidates.
+typedef struct {
+    int64_t classes; // the fields that are scored, after any objectness
+    bool objectness, softmax, activated, multi_label;
+    float score_threshold;
+} pn_scoring;
+
 typedef struct {
     pn_ranked *items; // index = box * classes + class
     int64_t count, capacity;
@@ -105,32 +112,93 @@ typedef struct {
 
 // Appends the scores above the threshold among a tile's live boxes, which are numbered from
 // `first_box` in steps of `box_step`. False if it met a stray score.
-typedef bool pn_score_kernel(const pn_detect_args *args, const pn_strip *tile, uint64_t live,
+typedef bool pn_score_kernel(const pn_scoring *args, const pn_strip *tile, uint64_t live,
                              int64_t first_box, int64_t box_step, float *staging,
                              pn_candidates *found);
 PN_DECLARE_KERNEL(pn_score_kernel, pn_score_tile);
 
-// Gives x1, y1, x2, y2 of the strip's first box, in input pixels.
-typedef void pn_box_kernel(const pn_detect_args *args, const pn_level *level, const pn_strip *box,
-                           int64_t row, int64_t col, int64_t anchor, float *corners);
-PN_DECLARE_KERNEL(pn_box_kernel, pn_decode_box);
+// One box of one level.
+typedef struct {
+    const pn_level *level;
+    int64_t image, row, col, anchor;
+} pn_box_place;
+
+// A strip of just that box, in some of its level's fields.
+PN_INLINE pn_strip pn_fields_at(const pn_fields *fields, const pn_box_place *at) {
+    const pn_head *head = &fields->head;
+    return (pn_strip){
+        .data = (const char *)head->data + at->image * head->image_stride +
+                at->row * head->row_stride + at->col * head->col_stride +
+                at->anchor * head->anchor_stride,
+        .dtype = head->dtype,
+        .count = 1,
+        .field_stride = head->field_stride,
+        .scale = fields->scale,
+        .zero_point = fields->zero_point,
+    };
+}
+
+// Lengths are in input pixels.
+typedef struct {
+    // x1 y1 x2 y2, or cx cy w h angle where boxes are oriented.
+    void (*box)(const pn_model *model, const pn_box_place *at, float *box);
+    // Keypoints, or a mask's coefficients. May write pn_row_pitch(extras) values.
+    void (*extras)(const pn_model *model, const pn_box_place *at, float *extras);
+    // The class number of a row of a final output.
+    float (*class_field)(const pn_box_place *at);
+} pn_decode_kernels;
+PN_DECLARE_KERNEL(const pn_decode_kernels, pn_decode);
+
+// ---- Masks ----
+
+// How far past its end a row of floats may be read or written.
+enum { PN_MASK_SLACK = 32 };
+
+typedef struct {
+    // Gives each cell the sum of coefficient times prototype. A "box" of the strip is a prototype,
+    // and a "field" is a cell. `staging` has room for PN_COEFFICIENTS rows of PN_TILE.
+    void (*combine)(const pn_strip *prototypes, const float *coefficients, int64_t cells,
+                    float *staging, float *logits);
+    // Pixels starts[i] to starts[i + 1] lie between cells i and i + 1, at their `shares` of the
+    // way.
+    void (*stretch)(const float *logits, const int64_t *starts, int64_t cells, const float *shares,
+                    float *row);
+    // Writes whether the blend of two rows is positive. `room` is how many bytes may be written.
+    void (*threshold)(const float *upper, const float *lower, float share, int64_t count,
+                      int64_t room, uint8_t *pixels);
+} pn_mask_kernels;
+PN_DECLARE_KERNEL(const pn_mask_kernels, pn_masks);
 
 // ---- Suppression ----
 
-// The kept boxes of a class form a chain of blocks, in the order they were kept. A block is this
-// header and then five planes of reals: x1, y1, x2, y2 and area, zero where unused.
+// The boxes of a class that can suppress others lie in an R-tree. Each entry of a node is a
+// rectangle: in a leaf a box's own, and higher up one that encloses all those of a child. A node is
+// this header, then a plane of PN_NODE_ENTRIES reals for each of its entries' numbers.
 typedef struct {
-    int64_t next; // byte offset in the pool, or 0
-    int64_t used;
-    int64_t padding[2];
-} pn_block;
+    int32_t used, height; // a leaf's height is 0
+    int32_t padding[6];
+} pn_node;
 
-enum { PN_BLOCK_BOXES = 16, PN_SUPPRESSED = -1 };
+// A split leaves both nodes half full, so no tree of under 2^40 boxes is higher than this.
+enum { PN_NODE_ENTRIES = 64, PN_MAX_HEIGHT = 8 };
 
+PN_INLINE int pn_node_planes(bool oriented) { return oriented ? 10 : 5; }
+PN_INLINE int64_t pn_node_bytes(bool oriented, int real_bytes) {
+    return (int64_t)sizeof(pn_node) + pn_node_planes(oriented) * PN_NODE_ENTRIES * real_bytes;
+}
+
+// The trees of every class. Nodes are numbered from 1, and 0 stands for an empty tree.
 typedef struct {
-    // Tests a box against the chain from `block` on. Gives PN_SUPPRESSED, or the last block.
-    int64_t (*test)(const char *pool, int64_t block, const void *box, double iou_threshold);
-    void (*append)(pn_block *block, const void *box);
-} pn_overlap_kernels;
-PN_DECLARE_KERNEL(const pn_overlap_kernels, pn_overlap_f32);
-PN_DECLARE_KERNEL(const pn_overlap_kernels, pn_overlap_f64);
+    char *nodes;
+    int32_t node_count;
+    bool oriented;
+    // Upright boxes: the IoU to exceed. Oriented boxes: exp(-2 * distance) must exceed `threshold`,
+    // which it cannot where the boxes are further apart than `reach` standard deviations of each.
+    double threshold, reach;
+} pn_forest;
+
+// Returns whether a box survives those in the tree at `root`, and adds it to that tree if it can
+// suppress others. There must be room for PN_MAX_HEIGHT + 2 more nodes.
+typedef bool pn_admit_kernel(pn_forest *forest, int32_t *root, const void *box);
+PN_DECLARE_KERNEL(pn_admit_kernel, pn_admit_f32);
+PN_DECLARE_KERNEL(pn_admit_kernel, pn_admit_f64);

@@ -1,7 +1,7 @@
 // Exact scores of the boxes that passed the screen, in float32.
 #include "yolo/kernels/real/formulas.h"
 
-// Returns false, with the culprit, unless every value is NaN or within `slack` of [0, 1].
+// Clamps to [0, 1]. Returns false, with the culprit, if a value lies more than `slack` outside.
 static bool accept_probabilities(float *values, int64_t count, float slack, float *stray) {
     vf32 low = v_set(-slack), high = v_set(1 + slack), one = v_set(1);
     for (float *p = values; p < values + count; p += LANES) {
@@ -11,14 +11,16 @@ static bool accept_probabilities(float *values, int64_t count, float slack, floa
             *stray = p[__builtin_ctz(vi_mask_bits(outside, 32))];
             return false;
         }
-        v_put(p, v_min(one, v));
+        v_put(p, v_min(one, v_max(v_set(0), v)));
     }
     return true;
 }
 
-// Rounding may take a quantised probability up to half a step out of [0, 1].
+// Rounding may take a quantised probability half a step out of [0, 1], and a 16-bit float one step.
+// Runtimes' float32 sigmoids are approximations that stray by a few steps.
 static float slack_of(const pn_strip *boxes) {
-    return pn_is_float(boxes->dtype) ? 0 : boxes->scale / 2;
+    if (!pn_is_float(boxes->dtype)) return boxes->scale / 2 + 0x1p-20f;
+    return boxes->dtype == PN_F16 ? 0x1p-10f : boxes->dtype == PN_BF16 ? 0x1p-7f : 0x1p-20f;
 }
 
 // Of `count` values in whole vectors, those above the threshold.
@@ -56,7 +58,7 @@ typedef struct {
 } staged;
 
 // The rows hold scores.
-PN_INLINE void add_every_class(const pn_detect_args *args, staged boxes, pn_candidates *found) {
+PN_INLINE void add_every_class(const pn_scoring *args, staged boxes, pn_candidates *found) {
     FOR_EACH_BIT(i, boxes.live) {
         const float *row = boxes.rows + i * boxes.pitch;
         for (int64_t at = 0; at < args->classes; at += PN_TILE) {
@@ -69,7 +71,7 @@ PN_INLINE void add_every_class(const pn_detect_args *args, staged boxes, pn_cand
 }
 
 // The best class is chosen before the sigmoid, which rounds large logits to the same score.
-PN_INLINE void add_best_class(const pn_detect_args *args, staged boxes, pn_candidates *found) {
+PN_INLINE void add_best_class(const pn_scoring *args, staged boxes, pn_candidates *found) {
     float best[PN_TILE], *scores = boxes.objectness;
     uint64_t vectors = vectors_with(boxes.live), passing = 0;
     FOR_EACH_BIT(i, vectors) { v_put(best + i, v_set(0)); }
@@ -89,7 +91,7 @@ PN_INLINE void add_best_class(const pn_detect_args *args, staged boxes, pn_candi
     }
 }
 
-bool PN_DEFINE_KERNEL(pn_score_tile)(const pn_detect_args *args, const pn_strip *whole_tile,
+bool PN_DEFINE_KERNEL(pn_score_tile)(const pn_scoring *args, const pn_strip *whole_tile,
                                      uint64_t live, int64_t first_box, int64_t box_step,
                                      float *staging, pn_candidates *found) {
     pn_strip tile = *whole_tile;

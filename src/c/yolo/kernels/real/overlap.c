@@ -1,23 +1,17 @@
-// One box against the kept ones, a lane each.
-#include <math.h>
+// One box against the better ones near it, a lane each.
+#include "yolo/kernels/real/rtree.h"
 
-#include "yolo/kernels/real/staging.h"
+// ---- Upright boxes ----
 
-enum { X1, Y1, X2, Y2, AREA };
+enum { AREA = PAYLOAD };
 
-typedef struct {
-    real corners[4], area;
-} measured;
-
-// The area is 0 where it would not be positive and finite: such a box overlaps nothing, and
-// keeping it out of the tests keeps NaN out of them.
-PN_INLINE measured measure(const void *corners) {
-    measured box;
-    memcpy(box.corners, corners, sizeof box.corners);
-    real width = box.corners[X2] - box.corners[X1];
-    box.area = width * (box.corners[Y2] - box.corners[Y1]);
-    if (!(width > 0 && box.area > 0 && box.area < INFINITY)) box.area = 0;
-    return box;
+// False where the area is not positive and finite: such a box overlaps nothing, and keeping it out
+// of the tests keeps NaN out of them.
+PN_INLINE bool measure_upright(const void *corners, entry *box) {
+    memcpy(box->of, corners, 4 * sizeof(real));
+    real width = box->of[X2] - box->of[X1];
+    box->of[AREA] = width * (box->of[Y2] - box->of[Y1]);
+    return width > 0 && box->of[AREA] > 0 && box->of[AREA] < INFINITY;
 }
 
 typedef struct {
@@ -25,45 +19,109 @@ typedef struct {
 } overlap;
 
 // Where the boxes are apart, `shared` is zero or negative.
-PN_INLINE overlap overlap_with(measured box, const real *kept) {
-#define KEPT(plane) v_get(kept + plane * PN_BLOCK_BOXES)
+PN_INLINE overlap overlap_with(const entry *box, const pn_node *leaf, int first) {
 #define COMMON(low, high)                                                                          \
-    v_sub(v_min(v_set(box.corners[high]), KEPT(high)), v_max(v_set(box.corners[low]), KEPT(low)))
+    v_sub(v_min(v_set(box->of[high]), lanes_of(leaf, high, first)),                                \
+          v_max(v_set(box->of[low]), lanes_of(leaf, low, first)))
     vreal shared = v_mul(v_max(v_set(0), COMMON(X1, X2)), COMMON(Y1, Y2));
-    return (overlap){shared, v_sub(v_add(v_set(box.area), KEPT(AREA)), shared)};
+    return (overlap){shared,
+                     v_sub(v_add(v_set(box->of[AREA]), lanes_of(leaf, AREA, first)), shared)};
 }
 
-static int64_t test(const char *pool, int64_t offset, const void *corners, double iou_threshold) {
-    measured box = measure(corners);
-    if (box.area == 0) return offset;
+PN_INLINE bool overlaps_upright(const pn_node *leaf, const entry *box, double iou_threshold) {
     vreal threshold = v_set((real)iou_threshold), nearly = v_set((real)(iou_threshold * 0.999999));
-    for (;;) {
-        const pn_block *block = (const pn_block *)(pool + offset);
-        const real *kept = (const real *)(block + 1);
-        // A product, with a margin for its rounding, spares most divisions.
-        vint likely = vi_zero();
-#pragma GCC unroll 2
-        for (int i = 0; i < PN_BLOCK_BOXES; i += LANES) {
-            overlap o = overlap_with(box, kept + i);
-            likely = vi_or(likely, v_less(v_mul(nearly, o.covered), o.shared));
-        }
-        if (__builtin_expect(vi_any(likely), 0)) {
-            for (int i = 0; i < PN_BLOCK_BOXES; i += LANES) {
-                overlap o = overlap_with(box, kept + i);
-                if (vi_any(v_less(threshold, v_div(o.shared, o.covered)))) return PN_SUPPRESSED;
-            }
-        }
-        if (!block->next) return offset;
-        offset = block->next;
+    // A product, with a margin for its rounding, spares most divisions.
+    uint64_t likely = 0;
+    for (int i = 0; i < leaf->used; i += LANES) {
+        overlap o = overlap_with(box, leaf, i);
+        likely |= (uint64_t)vi_any(v_less(v_mul(nearly, o.covered), o.shared)) << i;
     }
+    FOR_EACH_BIT(i, likely) {
+        overlap o = overlap_with(box, leaf, (int)i);
+        if (vi_any(v_less(threshold, v_div(o.shared, o.covered)))) return true;
+    }
+    return false;
 }
 
-static void append(pn_block *block, const void *corners) {
-    measured box = measure(corners);
-    if (box.area == 0) return;
-    real *slot = (real *)(block + 1) + block->used++;
-    for (int plane = X1; plane <= Y2; plane++) slot[plane * PN_BLOCK_BOXES] = box.corners[plane];
-    slot[AREA * PN_BLOCK_BOXES] = box.area;
+// ---- Oriented boxes ----
+// ProbIoU sees a box as a Gaussian with the same centre and covariance. Its rectangle in the tree
+// is as far as it reaches, so that two boxes whose rectangles do not meet cannot overlap enough.
+
+// ALONG and ACROSS are the variances along the box's width and height.
+enum { CX = PAYLOAD, CY, COSINE, SINE, ALONG, ACROSS };
+
+PN_INLINE bool measure_oriented(const void *given, double reach, entry *box) {
+    real fields[5];
+    memcpy(fields, given, sizeof fields);
+    real x = fields[0], y = fields[1], width = fields[2], height = fields[3];
+    real cosine = (real)cos(fields[4]), sine = (real)sin(fields[4]);
+    real along = width * width / 12, across = height * height / 12;
+    real dx = (real)(reach * sqrt(along * cosine * cosine + across * sine * sine));
+    real dy = (real)(reach * sqrt(along * sine * sine + across * cosine * cosine));
+    *box = (entry){{x - dx, y - dy, x + dx, y + dy, x, y, cosine, sine, along, across}};
+    return width > 0 && height > 0 && along * across > 0 && along * across < INFINITY &&
+           isfinite(x + y + dx + dy);
 }
 
-const pn_overlap_kernels PN_DEFINE_REAL_KERNEL(pn_overlap) = {test, append};
+PN_INLINE vreal v_square(vreal v) { return v_mul(v, v); }
+
+// An offset's quadratic form under the adjugate of one box's covariance.
+PN_INLINE vreal weigh_offset(vreal dx, vreal dy, vreal cosine, vreal sine, vreal along,
+                             vreal across) {
+    vreal u = v_add(v_mul(dx, cosine), v_mul(dy, sine));
+    vreal v = v_sub(v_mul(dy, cosine), v_mul(dx, sine));
+    return v_add(v_mul(across, v_square(u)), v_mul(along, v_square(v)));
+}
+
+// For covariances S1 and S2, their sum S and the offset o, the Bhattacharyya distance d has
+//   exp(-2d) = exp(-o' adj(S) o / (2 det S)) * 4 sqrt(det S1 det S2) / det S.
+// In the boxes' own axes each of these is a sum of positive terms, so thin boxes lose no precision.
+// Squaring both sides of the test removes the root.
+PN_INLINE vint is_close(const pn_node *leaf, int first, const entry *box, double threshold) {
+#define OWN(plane) v_set(box->of[plane])
+#define OTHER(plane) lanes_of(leaf, plane, first)
+    vreal dx = v_sub(OTHER(CX), OWN(CX)), dy = v_sub(OTHER(CY), OWN(CY));
+    vreal form =
+        v_add(weigh_offset(dx, dy, OWN(COSINE), OWN(SINE), OWN(ALONG), OWN(ACROSS)),
+              weigh_offset(dx, dy, OTHER(COSINE), OTHER(SINE), OTHER(ALONG), OTHER(ACROSS)));
+    vreal cosine = v_add(v_mul(OWN(COSINE), OTHER(COSINE)), v_mul(OWN(SINE), OTHER(SINE)));
+    vreal sine = v_sub(v_mul(OWN(SINE), OTHER(COSINE)), v_mul(OWN(COSINE), OTHER(SINE)));
+    vreal parallel = v_add(v_mul(OWN(ALONG), OTHER(ACROSS)), v_mul(OWN(ACROSS), OTHER(ALONG)));
+    vreal crossed = v_add(v_mul(OWN(ALONG), OTHER(ALONG)), v_mul(OWN(ACROSS), OTHER(ACROSS)));
+    vreal own = v_mul(OWN(ALONG), OWN(ACROSS)), other = v_mul(OTHER(ALONG), OTHER(ACROSS));
+    vreal mixed = v_add(v_mul(parallel, v_square(cosine)), v_mul(crossed, v_square(sine)));
+    vreal inverse = v_div(v_set(1), v_add(v_add(own, other), mixed));
+    vreal shapes = v_mul(v_mul(own, inverse), v_mul(other, inverse));
+    vreal closeness = v_mul(v_exp(v_neg(v_mul(form, inverse))), shapes);
+    return v_less(v_set((real)(threshold * threshold / 16)), closeness);
+}
+
+PN_INLINE bool overlaps_oriented(const pn_node *leaf, const entry *box, double threshold) {
+    for (uint64_t met = entries_met(leaf, box); met;) {
+        int first = __builtin_ctzll(met) / LANES * LANES;
+        if (bits_from(is_close(leaf, first, box, threshold), first) & met) return true;
+        met &= ~(pn_all_of(LANES) << first);
+    }
+    return false;
+}
+
+// ---- Either ----
+
+PN_INLINE bool admit(pn_forest *forest, int32_t *root, const void *given, bool oriented) {
+    entry box;
+    if (oriented ? !measure_oriented(given, forest->reach, &box) : !measure_upright(given, &box))
+        return true;
+    search nearby;
+    nearby.waiting[0] = *root, nearby.count = *root != 0;
+    bool beaten = false;
+    for (const pn_node *leaf; !beaten && (leaf = next_leaf(&nearby, forest, &box, oriented));)
+        beaten = oriented ? overlaps_oriented(leaf, &box, forest->threshold)
+                          : overlaps_upright(leaf, &box, forest->threshold);
+    // As in Ultralytics, an oriented box suppresses others even when it is suppressed itself.
+    if (oriented || !beaten) insert(forest, root, &box, oriented);
+    return !beaten;
+}
+
+bool PN_DEFINE_REAL_KERNEL(pn_admit)(pn_forest *forest, int32_t *root, const void *box) {
+    return forest->oriented ? admit(forest, root, box, true) : admit(forest, root, box, false);
+}

@@ -1,0 +1,301 @@
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+import reference as ref
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from memory import GuardedPages, scattered
+
+import pynorm
+from pynorm import yolo
+
+SOURCES = ["bgr", "rgb", "bgra", "rgba", "gray", "nv12", "i420"]
+RESIZES = ["letterbox", "letterbox_floor", "top_left", "stretch"]
+PIXELS = {"dtype": np.uint8, "layout": "nhwc"}
+
+
+def random_frame(rng, source, height, width):
+    """YUV frames are of colours that do not saturate."""
+    if source in ("nv12", "i420"):
+        luma = rng.integers(70, 180, (height, width))
+        return np.vstack([luma, rng.integers(100, 156, (height // 2, width))]).astype(np.uint8)
+    channels = () if source == "gray" else (len(source),)
+    return rng.integers(0, 256, (height, width, *channels), np.uint8)
+
+
+def to_rgb(frame, source):
+    frame = frame.astype(float)
+    if source == "gray":
+        return np.stack([frame] * 3, -1)
+    if source not in ("nv12", "i420"):
+        return frame[..., [source.index(channel) for channel in "rgb"]]
+    height, width = len(frame) * 2 // 3, frame.shape[1]
+    chroma = frame[height:].reshape(height // 2, width // 2, 2).transpose(2, 0, 1)
+    if source == "i420":
+        chroma = frame[height:].reshape(2, height // 2, width // 2)
+    u, v = chroma.repeat(2, 1).repeat(2, 2) - 128
+    y = 1.164 * (frame[:height] - 16).clip(0)
+    return np.stack([y + 1.596 * v, y - 0.391 * u - 0.813 * v, y + 2.018 * u], -1).clip(0, 255)
+
+
+def window(shape, input_shape, resize):
+    """Top, left, height and width of the picture in the input."""
+    if resize == "stretch":
+        return 0, 0, *input_shape[:2]
+    gain = min(input_shape[0] / shape[0], input_shape[1] / shape[1])
+    whole = round if resize == "letterbox" else lambda side: int(side + 1e-9)
+    size = [max(1, whole(side * gain)) for side in shape[:2]]
+    pads = [(input_shape[i] - size[i]) // 2 * (resize != "top_left") for i in range(2)]
+    return *pads, *size
+
+
+def bilinear(picture, *size):
+    for axis, count in enumerate(size):
+        length = picture.shape[axis]
+        at = ((np.arange(count) + 0.5) * length / count - 0.5).clip(0, length - 1)
+        share = np.expand_dims(at % 1, (1 - axis, 2))
+        before, after = (picture.take(way(at).astype(int), axis) for way in (np.floor, np.ceil))
+        picture = before + (after - before) * share
+    return picture
+
+
+def assert_placed(pixels, picture, resize, tolerance, resized=bilinear):
+    top, left, height, width = window(picture.shape, pixels.shape, resize)
+    inside = np.s_[top : top + height, left : left + width]
+    error = pixels[inside] - resized(picture, height, width).astype(float)
+    assert np.abs(error).max() <= tolerance
+    padding = pixels.copy()
+    padding[inside] = 114
+    assert (padding == 114).all()
+
+
+@settings(max_examples=120)
+@given(
+    st.sampled_from(SOURCES),
+    st.sampled_from(RESIZES),
+    st.tuples(*[st.integers(1, 70)] * 4),
+    st.integers(0, 2**32),
+)
+def test_agrees_with_float64(isa, source, resize, sides, seed):
+    is_yuv = source in ("nv12", "i420")
+    height, width = (side + side % 2 * is_yuv for side in sides[:2])
+    frame = random_frame(np.random.default_rng(seed), source, height, width)
+    (pixels,) = yolo.preprocess(frame, sides[2:], source=source, resize=resize, **PIXELS)
+    # Half a level for each rounding; those of Y and U are then multiplied by 1.164 and 2.018.
+    assert_placed(pixels, to_rgb(frame, source), resize, 2.2 if is_yuv else 0.52)
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("shape", "input_shape"),
+    [
+        ((360, 642), (224, 224)),
+        ((90, 60), (160, 224)),
+        ((128, 256), (64, 128)),
+        ((14, 2002), (32, 1400)),
+    ],
+)
+def test_agrees_with_opencv(isa, rng, source, shape, input_shape):
+    import cv2
+
+    frame = rgb = random_frame(rng, source, *shape)
+    is_yuv = source in ("nv12", "i420")
+    if source != "rgb":
+        name = f"YUV2RGB_{source}" if is_yuv else f"{source}2RGB"
+        rgb = cv2.cvtColor(frame, getattr(cv2, f"COLOR_{name.upper()}"))
+    (pixels,) = yolo.preprocess(frame, input_shape, source=source, **PIXELS)
+    assert_placed(
+        pixels, rgb, "letterbox", 3 if is_yuv else 1, lambda x, h, w: cv2.resize(x, (w, h))
+    )
+
+
+def test_colours_that_saturate_are_clamped(isa, rng):
+    frame = rng.integers(0, 256, (60, 70), np.uint8)
+    (pixels,) = yolo.preprocess(frame, (40, 70), source="nv12", **PIXELS)
+    assert_placed(pixels, to_rgb(frame, "nv12"), "stretch", 0.6)
+
+
+@pytest.mark.parametrize("dtype", ref.FLOATS)
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_floats_are_scaled_pixels(isa, rng, schedules, layout, dtype):
+    mean, std = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
+    for width in *range(1, 27), 700:
+        frame, options = random_frame(rng, "bgr", 5, 9), {"order": "bgr", "fill": 7}
+        pixels = yolo.preprocess(frame, (6, width), **options, **PIXELS)
+        schedules()
+        got = yolo.preprocess(
+            frame,
+            (6, width),
+            layout=layout,
+            dtype=ref.dtype_of(dtype),
+            mean=mean,
+            std=std,
+            **options,
+        )
+        assert got.dtype == ref.dtype_of(dtype)
+        got = got if layout == "nhwc" else got.transpose(0, 2, 3, 1)
+        bound = {"float16": 2e-3, "bfloat16": 1e-2, "float32": 5e-7, "float64": 1e-15}[dtype]
+        np.testing.assert_allclose(got.astype(float), (pixels - mean) / std, 0, bound)
+    assert f"preprocess {'planar' if layout == 'nchw' else 'interleaved'}" in schedules()
+
+
+def test_the_defaults_are_ultralytics(isa):
+    frame = np.full((2, 4, 3), (255, 0, 51), np.uint8)
+    batch = yolo.preprocess(frame, (5, 4))
+    assert (batch.shape, batch.dtype) == ((1, 3, 5, 4), np.float32)
+    grey = [114 / 255] * 3
+    np.testing.assert_allclose(
+        batch[0, :, :, 0].T, [grey, [0.2, 0, 1], [0.2, 0, 1], grey, grey], 2e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mean", "std", "pair", "schedule"),
+    [
+        ("int8", 0, 255, (np.float32(1 / 255), -128), "offset"),
+        ("uint8", 0, 255, (1 / 255, 0), "offset"),
+        ("int8", (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), (0.018658, -14), "quantize"),
+        ("uint8", 127.3, 128, (0.00311, 120), "quantize"),
+    ],
+)
+@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
+def test_quantised_input(isa, schedules, layout, dtype, mean, std, pair, schedule):
+    ramp = np.arange(256, dtype=np.uint8)[None]
+    options = {"mean": mean, "std": std, "quantization": pair, "layout": layout, "dtype": dtype}
+    got = yolo.preprocess(ramp, (1, 256), source="gray", **options)
+    assert f"preprocess {schedule}" in schedules()
+    exact = (ramp.T - np.broadcast_to(mean, 3).astype(float)) / std / float(pair[0]) + pair[1]
+    expected = np.rint(exact).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    got = got[0, 0] if layout == "nhwc" else got[0, :, 0].T
+    np.testing.assert_array_equal(got, expected, strict=True)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_guard_pages_and_any_strides(isa, rng, source):
+    frames, outs = GuardedPages(), GuardedPages()
+    for turn, width in enumerate([2, 4, 6, 10, 32, 34, 66] * 2):
+        frame = random_frame(rng, source, 6, width)
+        options = {
+            "source": source,
+            "layout": ["nchw", "nhwc"][turn % 2],
+            "dtype": ["float32", "uint8", "float16"][turn % 3],
+            "resize": "stretch",
+        }
+        size = (7, int(rng.integers(1, 80)))
+        expected = yolo.preprocess(frame, size, **options)
+        blank = np.zeros_like(expected)
+        for given_frame, out in [
+            (frames.place(frame), outs.place(blank)),
+            (scattered(frame, rng), scattered(blank, rng)),
+        ]:
+            assert yolo.preprocess(given_frame, size, out=out, **options) is out
+            np.testing.assert_array_equal(out, expected)
+        at_start = yolo.preprocess(frames.place(frame, at_end=False), size, **options)
+        np.testing.assert_array_equal(at_start, expected)
+
+
+def test_usual_views_are_read_densely(isa, rng, schedules):
+    whole = GuardedPages().place(random_frame(rng, "bgra", 9, 40))
+    for view, schedule in [
+        (whole[..., 1:], "dense"),
+        (whole[..., :0:-1], "dense"),
+        (whole[::-2, 3:, :3], "dense"),
+        (whole[:, ::-1, :3], "strided"),
+    ]:
+        expected = yolo.preprocess(view.copy(), (16, 48))
+        schedules()
+        np.testing.assert_array_equal(yolo.preprocess(view, (16, 48)), expected)
+        assert f"resize {schedule}" in schedules()
+
+
+@pytest.mark.parametrize("shape", [(90, 160), (160, 90), (1, 500)])
+def test_any_number_of_threads_writes_every_element(rng, restore_threads, shape):
+    frame, results = random_frame(rng, "bgr", *shape), []
+    for threads in 1, 2, 5:
+        pynorm.set_num_threads(threads)
+        results.append(
+            yolo.preprocess(frame, (301, 300), out=np.full((1, 3, 301, 300), np.nan, "f"))
+        )
+    assert all(np.array_equal(each, results[0]) for each in results)
+
+
+def test_out_allocates_nothing(rng):
+    frame, out = random_frame(rng, "nv12", 360, 640), np.empty((1, 3, 320, 320), np.float32)
+    tracemalloc.start()
+    yolo.preprocess(frame, (320, 320), source="nv12", out=out)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8000  # the views of the arguments
+
+
+@pytest.mark.parametrize("resize", RESIZES)
+@pytest.mark.parametrize("shape", [(3003, 4000), (333, 416), (1001, 77), (2, 5000)])
+def test_detect_undoes_the_placement(shape, resize):
+    white = np.broadcast_to(np.uint8(255), shape)
+    (pixels,) = yolo.preprocess(white, (640, 640), source="gray", resize=resize, **PIXELS)
+    rows, cols = (np.flatnonzero((pixels[..., 0] == 255).any(axis)) for axis in (1, 0))
+    # The middle half of the picture.
+    box = [cols.mean() + 0.5, rows.mean() + 0.5, len(cols) / 2, len(rows) / 2, 1]
+    decoder = yolo.Decoder("v8", (640, 640), 1, layout="flat", activated=True)
+    (found,) = decoder.detect(np.reshape(box, (1, 5, 1)), image_shape=shape, resize=resize)
+    np.testing.assert_allclose(found.boxes[0], np.outer([0.25, 0.75], shape[::-1]).ravel(), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "words"),
+    [
+        ({"frame": np.zeros((4, 4, 3))}, TypeError, "frame has dtype float64; uint8"),
+        ({"frame": None}, TypeError, "frame has dtype"),
+        ({"frame": np.zeros((4, 4), "B")}, ValueError, "(H, W, 3); source='gray', 'nv12' or"),
+        ({"frame": np.zeros((4, 4, 4), "B")}, ValueError, "source='bgra' or 'rgba' would fit"),
+        ({"frame": np.zeros((3, 8, 8), "B")}, ValueError, "channels last"),
+        ({"frame": np.zeros((1, 8, 8, 3), "B")}, ValueError, "one call for each frame"),
+        ({"frame": np.zeros((0, 4, 3), "B")}, ValueError, "each side must be from 1"),
+        ({"frame": np.zeros((4, 4), "B"), "source": "nv12"}, ValueError, "H and W even"),
+        ({"frame": np.zeros((6, 5), "B"), "source": "i420"}, ValueError, "H and W even"),
+        ({"input_shape": 640}, TypeError, "input_shape"),
+        ({"input_shape": (2**31 - 1,) * 2, "out": None}, MemoryError, "larger than any memory"),
+        ({"source": "yuv"}, ValueError, "source must be one of"),
+        ({"order": "gray"}, ValueError, "order must be one of"),
+        ({"layout": "chw"}, ValueError, "layout must be one of"),
+        ({"resize": "crop"}, ValueError, "resize must be one of"),
+        ({"fill": 256}, ValueError, "fill must be a grey level"),
+        ({"fill": (1, 2, 3)}, TypeError, "fill"),
+        ({"mean": (1, 2)}, ValueError, "mean has 2 numbers"),
+        ({"mean": (1, 2, np.nan)}, ValueError, "mean must be finite"),
+        ({"std": (1, 0, 1)}, ValueError, "std must be positive"),
+        ({"dtype": "int16"}, TypeError, "a float, int8 or uint8"),
+        ({"dtype": "int8"}, ValueError, "needs quantization"),
+        ({"dtype": "uint8", "mean": 128}, ValueError, "plain pixels"),
+        ({"dtype": "int8", "quantization": (1, 128)}, ValueError, "from -128 to 127"),
+        ({"dtype": "int8", "quantization": (-1, 0)}, ValueError, "scale in quantization"),
+        ({"dtype": "int8", "quantization": 0.1}, TypeError, "quantization must be"),
+        ({"quantization": (0.1, 0)}, ValueError, "must be None"),
+        ({"dtype": "float16"}, TypeError, "out has dtype float32"),
+        ({"layout": "nhwc"}, ValueError, "out has shape (1, 3, 8, 8)"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(change, error, words):
+    out = np.zeros((1, 3, 8, 8), np.float32)
+    arguments = {"frame": np.ones((4, 4, 3), np.uint8), "input_shape": (8, 8), "out": out}
+    with pytest.raises(error, match=re.escape(words)):
+        yolo.preprocess(**arguments | change)
+    assert not out.any()
+
+
+def test_out_may_not_overlap_the_frame():
+    out = np.zeros((1, 8, 8, 3), np.uint8)
+    with pytest.raises(ValueError, match="out overlaps frame"):
+        yolo.preprocess(out[0], (8, 8), out=out, **PIXELS)
+
+
+@pytest.mark.peer
+def test_tensors_give_tensors(rng):
+    import torch
+
+    frame = random_frame(rng, "bgr", 9, 12)
+    got = yolo.preprocess(torch.from_numpy(frame), (8, 8), dtype=torch.bfloat16)
+    assert torch.equal(got, torch.from_numpy(yolo.preprocess(frame, (8, 8))).bfloat16())
