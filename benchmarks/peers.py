@@ -16,9 +16,13 @@ def _optional(name: str) -> Any:
 
 torch, cv2, bottleneck = map(_optional, ["torch", "cv2", "bottleneck"])
 onnx, onnxruntime, openvino = map(_optional, ["onnx", "onnxruntime", "openvino"])
+numba, numbagg = map(_optional, ["numba", "numbagg"])
+astropy_stats = _optional("astropy") and _optional("astropy.stats")
 
 
 def set_threads(count: int) -> None:
+    if numba:
+        numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     if torch:
         torch.set_num_threads(count)
         torch.set_grad_enabled(False)

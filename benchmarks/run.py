@@ -17,8 +17,23 @@ from tqdm import tqdm
 
 import pynorm
 
-FAMILIES = {"Norms": "norms", "Statistics": "stats", "YOLO": "yolo"}
-PEERS = ["numpy", "torch", "onnxruntime", "openvino", "opencv-python-headless", "bottleneck"]
+FAMILIES = {
+    "Norms": "norms",
+    "Statistics": "stats",
+    "Order statistics": "order",
+    "Order statistics, other shapes": "order_shapes",
+    "YOLO": "yolo",
+}
+PEERS = [
+    "numpy",
+    "torch",
+    "onnxruntime",
+    "openvino",
+    "opencv-python-headless",
+    "bottleneck",
+    "astropy",
+    "numbagg",
+]
 HEADER = (
     "| Case | pynorm, µs | Closest peer, µs | Speed-up | × limit | Error | Peer's error |\n"
     "|---|--:|--:|--:|--:|--:|--:|"

@@ -53,6 +53,17 @@ def statistics(x):
             yield from pynorm.mean_std(x, axis, **options)
 
 
+def order_statistics(x):
+    """x is (140, 1000): its columns are sorted, its rows are searched, and all of it is sampled."""
+    where = values(x.shape, "uint8") > 50
+    for part, axis in (np.s_[:25, :70], 0), (np.s_[:, :20], 0), (np.s_[:3], 1), (np.s_[:], None):
+        yield pynorm.median(x[part], axis)
+        yield pynorm.quantile(x[part], [0.1, 0.77], axis, where=where[part])
+        yield from pynorm.sigma_clipped_stats(x[part], axis, sigma=1.5, maxiters=3)
+        options = {"sigma": 1.2, "maxiters": 2, "cenfunc": "mean", "stdfunc": "mad_std"}
+        yield from pynorm.sigma_clipped_stats(x[part], axis, where=where[part], **options)
+
+
 def yolo_results(x):
     """x is (2, 3 * 27, 9, 13): three anchors of 22 classes, or 64 bins and 17 classes."""
     anchors = [(10, 14), (37, 58), (81, 82)]
@@ -92,6 +103,7 @@ def lines():
             last = np.moveaxis(np.moveaxis(planar, 1, -1).copy(), -1, 1)
             for layout, x in {"NCHW": planar, "NHWC": last}.items():
                 yield f"{name} {shape} {layout} {digest(norms(x))} {digest(statistics(x))}"
+        yield f"{name} order {digest(order_statistics(values((140, 1000), name)))}"
         head = values((2, 81, 9, 13), name)
         last = np.moveaxis(np.moveaxis(head, 1, -1).copy(), -1, 1)
         yield f"{name} YOLO {digest(yolo_results(head))} {digest(yolo_results(last))}"
