@@ -6,6 +6,7 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from . import _process, _runtime, yolo
+from ._gradients import group_norm_backward, layer_norm_backward, rms_norm_backward
 from ._moments import Moments
 from ._native import BackendError
 from ._norms import group_norm, instance_norm, layer_norm, mvn, normalize, rms_norm
@@ -22,8 +23,10 @@ __all__ = [
     "get_config",
     "get_num_threads",
     "group_norm",
+    "group_norm_backward",
     "instance_norm",
     "layer_norm",
+    "layer_norm_backward",
     "max",
     "mean",
     "mean_std",
@@ -33,6 +36,7 @@ __all__ = [
     "normalize",
     "quantile",
     "rms_norm",
+    "rms_norm_backward",
     "set_num_threads",
     "sigma_clipped_stats",
     "sum",

@@ -105,6 +105,10 @@ class Mvn(Norm):
 class Normalize(Norm):
     def __init__(self, channel_axis: int, dtype: object) -> None: ...
 
+def differentiate(
+    norm: Norm, backend: Backend, dy: Any, x: Any, weight: Any, bias: Any
+) -> tuple[Any, Any, Any]: ...
+
 # ---- Statistics ----
 
 SUM: int

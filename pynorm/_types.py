@@ -54,6 +54,38 @@ class MayGiveStats(Protocol[Rest]):
     def __call__(self, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs) -> HostArray: ...
 
 
+class GivesGradients(Protocol[Rest]):
+    @overload
+    def __call__(
+        self, dy: Any, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> tuple[Kept, Kept | None, Kept | None]: ...
+    @overload
+    def __call__(
+        self, dy: Any, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> tuple[HostArray, HostArray | None, HostArray | None]: ...
+
+
+class GivesTwoGradients(Protocol[Rest]):
+    @overload
+    def __call__(
+        self, dy: Any, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> tuple[Kept, Kept | None]: ...
+    @overload
+    def __call__(
+        self, dy: Any, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> tuple[HostArray, HostArray | None]: ...
+
+
+def gives_gradients(function: Callable[Concatenate[Any, Any, Rest], Any]) -> GivesGradients[Rest]:
+    return cast("GivesGradients[Rest]", function)
+
+
+def gives_two_gradients(
+    function: Callable[Concatenate[Any, Any, Rest], Any],
+) -> GivesTwoGradients[Rest]:
+    return cast("GivesTwoGradients[Rest]", function)
+
+
 def gives_array(function: Callable[Concatenate[Any, Rest], Any]) -> GivesArray[Rest]:
     return cast("GivesArray[Rest]", function)
 

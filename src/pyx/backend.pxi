@@ -34,7 +34,7 @@ cdef Array plain_twin(Array array):
     cdef pn_axes axes = capi.pn_every_axis(array.view.rank)
     cdef Type kind = plain(array.type.code)
     capi.pn_start_loops(&loops, &array.view)
-    return new_array(NUMPY_LIBRARY, kind, &loops, axes, capi.PN_ORDER_OF_X, True, None)
+    return new_array(SCRATCH_LIBRARY, kind, &loops, axes, capi.PN_ORDER_OF_X, True, None)
 
 
 cdef Array plain_copy(Array array):

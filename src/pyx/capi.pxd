@@ -124,6 +124,7 @@ cdef extern from "core/loops.h" nogil:
     ctypedef struct pn_loops:
         int rank
         pn_dim *axes
+        int *order
 
     pn_axes pn_axis(int axis)
     pn_axes pn_every_axis(int rank)

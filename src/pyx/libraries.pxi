@@ -82,7 +82,16 @@ cdef class Library:
         return PyArray_Scalar(result.view.data, dtype, result.owner)
 
 
-cdef Library NUMPY_LIBRARY = Library()
+cdef class ScratchLibrary(Library):
+    """For arrays that no caller sees. Holding bfloat16 as its bits, it needs no ml_dtypes."""
+
+    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+        cdef Array array = view_ndarray(new_ndarray(storage_dtype(kind), layout, NULL), "a copy")
+        array.type = kind
+        return array
+
+
+cdef Library NUMPY_LIBRARY = Library(), SCRATCH_LIBRARY = ScratchLibrary()
 
 
 cdef int refuse_exotic(Type kind, str holder) except -1:

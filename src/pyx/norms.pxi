@@ -60,6 +60,10 @@ cdef pn_axes varying_axes(Array array) noexcept:
     return axes
 
 
+cdef inline bint is_dense(Array array, pn_loops *loops, pn_axes axes, pn_order order) noexcept:
+    return is_plain(array.type) and capi.pn_is_laid_out(&array.view, loops, axes, order)
+
+
 cdef Array dense(
     Backend backend, Array array, pn_loops *loops, pn_axes axes, pn_order order, pn_dtype dtype,
     bint any_dtype_will_do,
@@ -68,17 +72,15 @@ cdef Array dense(
     if array is None:
         return None
     cdef Array copy
-    cdef bint is_dense = is_plain(array.type) and capi.pn_is_laid_out(
-        &array.view, loops, axes, order
-    )
+    cdef bint lies_right = is_dense(array, loops, axes, order)
     if array.on_device:
-        if is_dense and (array.type.code == dtype or any_dtype_will_do):
+        if lies_right and (array.type.code == dtype or any_dtype_will_do):
             return array
         copy = new_array(backend.library, plain(dtype), loops, axes, order, True, None)
         backend.library.copy(copy, array)
         return copy
-    if not is_dense or <uintptr_t>array.view.data % array.view.itemsize:
-        copy = new_array(NUMPY_LIBRARY, plain(array.type.code), loops, axes, order, True, None)
+    if not lies_right or <uintptr_t>array.view.data % array.view.itemsize:
+        copy = new_array(SCRATCH_LIBRARY, plain(array.type.code), loops, axes, order, True, None)
         NUMPY_LIBRARY.copy(copy, array)
         array = copy
     if array.type.code != dtype and not any_dtype_will_do:
@@ -158,6 +160,11 @@ cdef class Norm:
             return result
         return result, give_stats(library, call, mean), give_stats(library, call, rstd)
 
+    cdef double eps_for(self, NormCall call) noexcept:
+        if not self.uses_machine_eps:
+            return self.eps
+        return DBL_EPSILON if call.real == capi.PN_F64 else FLT_EPSILON
+
     cdef Array new_result(self, Library library, NormCall call, pn_loops *loops):
         cdef pn_order order = (
             capi.PN_C_ORDER if self.scaling == capi.PN_GIVEN else capi.PN_ORDER_OF_X
@@ -173,10 +180,8 @@ cdef class Norm:
         cdef pn_nest nest
         memset(&args, 0, sizeof(args))
         args.nest, args.real, args.y_is_reused = &nest, call.real, y_is_reused
-        args.scaling, args.activation, args.eps = self.scaling, self.activation, self.eps
+        args.scaling, args.activation, args.eps = self.scaling, self.activation, self.eps_for(call)
         args.skipna = self.skipna and capi.pn_is_float(call.x.type.code)
-        if self.uses_machine_eps:
-            args.eps = DBL_EPSILON if call.real == capi.PN_F64 else FLT_EPSILON
 
         cdef pn_axes weighted = varying_axes(call.weight) | varying_axes(call.bias)
         call.weight = dense_parameter(backend, call.weight, loops, weighted, call.real)

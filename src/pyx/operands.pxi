@@ -107,12 +107,12 @@ cdef object written_out(out):
 
 
 cdef Array converted(Array array, pn_dtype dtype):
-    """A dense array on the host, in a float type, with the same layout. Not to bfloat16."""
+    """A dense array on the host, in a float type, with the same layout."""
     cdef pn_view layout = array.view
     cdef int i
     layout.itemsize = capi.pn_size(dtype)
     for i in range(layout.rank):
         layout.strides[i] = layout.strides[i] // array.view.itemsize * layout.itemsize
-    cdef Array result = NUMPY_LIBRARY.empty(&layout, plain(dtype), None)
+    cdef Array result = SCRATCH_LIBRARY.empty(&layout, plain(dtype), None)
     capi.pn_convert(result.view.data, dtype, array.view.data, array.type.code, array.count())
     return result

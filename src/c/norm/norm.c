@@ -4,12 +4,14 @@
 #include "norm/apply.h"
 #include "norm/kernels/coefficients.h"
 #include "norm/kernels/given.h"
+#include "norm/normalisers.h"
 #include "norm/unselected.h"
 
 typedef struct {
     const pn_norm_args *args;
     pn_fold_plan fold;
     pn_apply_plan apply;
+    const pn_normalisers *normalisers; // for a first pass alone
 } norm;
 
 typedef struct {
@@ -102,6 +104,31 @@ pn_status pn_norm(const pn_norm_args *args) {
     pn_status status = pn_fold(&n.fold, &(pn_consumer){take_unit, &n, bytes, cost});
     if (status == PN_OK && args->mask) pn_clear_unselected(args);
     return status;
+}
+
+static void take_normalisers(void *context, const pn_unit *unit, const pn_totals *totals,
+                             int64_t begin, int64_t end, void *memory) {
+    (void)begin, (void)end;
+    const norm *n = context;
+    scratch s = carve(n, &(uintptr_t){(uintptr_t)memory});
+    pn_coefficients found = s.stats;
+    PN_KERNEL(pn_coefficients_of_totals)(*totals, unit->results, n->args, &found, s.mean, s.rstd);
+    save(n, unit, n->normalisers->scale, s.stats.scale);
+    save(n, unit, n->normalisers->minus_pivot, s.stats.minus_pivot);
+    save(n, unit, n->normalisers->factor, s.stats.factor);
+    save(n, unit, n->normalisers->offset, s.stats.offset);
+    save(n, unit, n->normalisers->rstd, s.rstd);
+}
+
+pn_status pn_find_normalisers(const pn_norm_args *args, const pn_normalisers *out) {
+    norm n;
+    n.args = args, n.normalisers = out;
+    pn_fold_args fold = fold_args(args);
+    fold.revisited = false;
+    pn_plan_fold(&n.fold, &fold);
+    uintptr_t measured = 0;
+    carve(&n, &measured);
+    return pn_fold(&n.fold, &(pn_consumer){take_normalisers, &n, pn_carved_bytes(measured), 0});
 }
 
 void pn_convert(void *to, pn_dtype to_dtype, const void *from, pn_dtype dtype, int64_t count) {

@@ -1,0 +1,110 @@
+// A norm's gradients. The statistics are found again from x, because a mean that a forward pass
+// had saved in float32 would be too coarse on data far from zero.
+#include "core/loops.h"
+#include "gradient/job.h"
+
+typedef struct {
+    int64_t size, step, result_step;
+} loop;
+
+// A nest of four loops, from the outermost in, over elements of `size` bytes.
+static void nest_of(pn_nest *nest, const loop four[4], int size) {
+    pn_loops loops;
+    loops.rank = 4;
+    for (int i = 0; i < 4; i++) {
+        loops.order[i] = i;
+        loops.axes[i] = (pn_dim){four[i].size,
+                                 {[PN_X] = four[i].step * size, [PN_RESULT] = four[i].result_step}};
+    }
+    pn_make_nest(nest, &loops);
+}
+
+pn_gradient_tile pn_gradient_tile_at(const pn_gradient_job *job, int64_t first, int64_t rows,
+                                     int64_t width, int64_t pitch, int64_t group) {
+    const pn_gradient_args *args = job->args;
+    const pn_normalisers *n = &job->normalisers;
+    int size = pn_size(args->dtype);
+    return (pn_gradient_tile){.x = (const char *)args->x + first * size,
+                              .dy = (const char *)args->dy + first * size,
+                              .dx = (char *)args->dx + first * size,
+                              .rows = rows,
+                              .width = width,
+                              .pitch = pitch * size,
+                              .dtype = args->dtype,
+                              .activation = args->activation,
+                              .terms = {.scale = pn_real_at(args, n->scale, group),
+                                        .minus_pivot = pn_real_at(args, n->minus_pivot, group),
+                                        .factor = pn_real_at(args, n->factor, group),
+                                        .offset = pn_real_at(args, n->offset, group),
+                                        .rstd = pn_real_at(args, n->rstd, group)}};
+}
+
+pn_status pn_add_blocks(pn_block_sums sums, double *out) {
+    if (!out) return PN_OK;
+    pn_nest nest;
+    loop loops[] = {{1, 0, 0},
+                    {sums.samples, sums.blocks * sums.pitch, sums.channels},
+                    {sums.blocks, sums.pitch, 0},
+                    {sums.channels, 1, 1}};
+    nest_of(&nest, loops, pn_size(sums.dtype));
+    return pn_reduce(&(pn_reduce_args){
+        .nest = &nest,
+        .x = sums.from,
+        .finish = {.op = PN_SUM, .x_dtype = sums.dtype, .result_dtype = PN_F64, .result = out}});
+}
+
+static pn_status find_normalisers(const pn_gradient_args *a, const pn_normalisers *out) {
+    int64_t c = a->channels, p = a->positions, groups = a->layout == PN_ROWS ? 1 : a->groups;
+    int64_t width = c / groups;
+    const loop layouts[][4] = {
+        [PN_PLANES] = {{a->samples, c * p, groups},
+                       {groups, width * p, 1},
+                       {width, p, 0},
+                       {p, 1, 0}},
+        [PN_PIXELS] = {{a->samples, c * p, groups}, {p, c, 0}, {groups, width, 1}, {width, 1, 0}},
+        [PN_ROWS] = {{1, 0, 0}, {a->samples, c * p, p}, {p, c, 1}, {c, 1, 0}},
+    };
+    pn_nest nest;
+    nest_of(&nest, layouts[a->layout], pn_size(a->dtype));
+    return pn_find_normalisers(&(pn_norm_args){.nest = &nest,
+                                               .x = a->x,
+                                               .x_dtype = a->dtype,
+                                               .real = a->real,
+                                               .scaling = a->scaling,
+                                               .eps = a->eps},
+                               out);
+}
+
+// Returns the memory of the ones and the zeros.
+static void *carve(pn_gradient_job *job, int64_t parameters, uintptr_t *cursor) {
+    const pn_gradient_args *args = job->args;
+    int64_t groups = args->samples * (args->layout == PN_ROWS ? args->positions : args->groups);
+    void *arrays[5];
+    for (int i = 0; i < 5; i++) arrays[i] = pn_carve(cursor, groups * pn_size(args->real));
+    job->normalisers = (pn_normalisers){arrays[0], arrays[1], arrays[2], arrays[3], arrays[4]};
+    return pn_carve(cursor, 2 * parameters * pn_size(args->real));
+}
+
+pn_status pn_gradient(const pn_gradient_args *args) {
+    bool is_rows = args->layout == PN_ROWS;
+    int64_t parameters = args->channels * (is_rows ? args->samples : 1);
+    int64_t elements = args->samples * args->positions * args->channels;
+    pn_gradient_job job = {.args = args,
+                           .work = elements * pn_size(args->real) * (args->activation ? 12 : 6)};
+    uintptr_t measured = 0;
+    carve(&job, parameters, &measured);
+    void *memory = malloc((size_t)pn_carved_bytes(measured));
+    if (!memory) return PN_NO_MEMORY;
+
+    void *ones = carve(&job, parameters, &(uintptr_t){(uintptr_t)memory});
+    void *zeros = pn_real_at(args, ones, parameters);
+    for (int64_t i = 0; !args->weight && i < parameters; i++) pn_set_real(ones, i, 1, args->real);
+    if (!args->bias && !is_rows) memset(zeros, 0, (size_t)(parameters * pn_size(args->real)));
+    job.weight = args->weight ? args->weight : ones, job.bias = args->bias ? args->bias : zeros;
+
+    pn_status status = find_normalisers(args, &job.normalisers);
+    if (status == PN_OK)
+        status = is_rows ? pn_differentiate_each_row(&job) : pn_differentiate_groups(&job);
+    free(memory);
+    return status;
+}

@@ -1,0 +1,36 @@
+// What the schedules of the gradients share.
+#pragma once
+
+#include "core/nest.h"
+#include "gradient/api.h"
+#include "gradient/kernels/tiles.h"
+#include "norm/normalisers.h"
+
+typedef struct {
+    const pn_gradient_args *args;
+    pn_normalisers normalisers; // of each group, or under PN_ROWS of each row
+    const void *weight, *bias;  // ones and zeros where the call has none
+    int64_t work;               // as pn_threads_for counts it
+} pn_gradient_job;
+
+PN_INLINE void *pn_real_at(const pn_gradient_args *args, const void *array, int64_t index) {
+    return (char *)array + index * pn_size(args->real);
+}
+
+// A tile of rows of `pitch` elements, from element `first` on, with the normalisers from `group`
+// on.
+pn_gradient_tile pn_gradient_tile_at(const pn_gradient_job *job, int64_t first, int64_t rows,
+                                     int64_t width, int64_t pitch, int64_t group);
+
+// out[s][c] is the sum over b of from[s][b][c], whose rows are `pitch` elements apart.
+typedef struct {
+    const void *from;
+    pn_dtype dtype;
+    int64_t samples, blocks, channels, pitch;
+} pn_block_sums;
+
+// `out` may be NULL.
+pn_status pn_add_blocks(pn_block_sums sums, double *out);
+
+pn_status pn_differentiate_groups(const pn_gradient_job *job); // PN_PLANES and PN_PIXELS
+pn_status pn_differentiate_each_row(const pn_gradient_job *job);

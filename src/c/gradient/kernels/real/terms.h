@@ -1,0 +1,169 @@
+// The arithmetic of one or two vectors, which every layout shares. tiles.h names the quantities.
+#pragma once
+
+#include "gradient/kernels/tiles.h"
+#include "simd/activation.h"
+
+// Constants that choose a specialisation.
+typedef struct {
+    pn_dtype dtype;
+    bool is_activated;
+} variant;
+
+typedef struct {
+    vreal scale, minus_pivot, factor, offset, rstd, minus_mean, minus_slope, weight, bias;
+} terms;
+
+// Two neighbouring vectors are worked on together, so that their chains of steps overlap. A row's
+// last, partial ones are worked on alone.
+typedef struct {
+    vbatch n, g;
+} pair;
+
+// ---- The activations' derivatives ----
+
+// s (1 + z (1 - s)), for the sigmoid s.
+PN_INLINE vbatch silu_slopes(vbatch z, int n) {
+    vbatch s = times_sigmoids((vbatch){{v_set(1), v_set(1)}}, z, n);
+    EACH_VECTOR(i) z.at[i] = v_fma(v_mul(z.at[i], s.at[i]), v_sub(v_set(1), s.at[i]), s.at[i]);
+    return z;
+}
+
+// Phi(z) + z phi(z). With a = |z| and t = Phi(-a) - a phi(a), that is t below 0 and 1 - t above.
+PN_INLINE vbatch gelu_slopes(vbatch z, int n) {
+    vbatch a = z, log_density = z;
+    EACH_VECTOR(i) a.at[i] = v_min(v_set(tail_reach), v_abs(z.at[i]));
+    EACH_VECTOR(i) { // the constant is -log(2 pi) / 2
+        log_density.at[i] =
+            v_fma(v_mul(a.at[i], v_set(-0.5)), a.at[i], v_set((real)-0.91893853320467274));
+    }
+    exp_factors tail =
+        factor_exps(1, polynomials(1, a, n, log_tail, sizeof log_tail / sizeof(real)), n);
+    exp_factors density = factor_exps(1, log_density, n);
+    EACH_VECTOR(i) {
+        vreal t = v_fma(v_mul(v_neg(a.at[i]), density.fraction.at[i]), density.power.at[i],
+                        v_mul(tail.fraction.at[i], tail.power.at[i]));
+        z.at[i] = v_select(v_less(z.at[i], v_set(0)), t, v_sub(v_set(1), t));
+    }
+    return z;
+}
+
+PN_INLINE vbatch slopes(vbatch z, int n, pn_activation activation) {
+    if (activation == PN_SILU) return silu_slopes(z, n);
+    if (activation == PN_GELU) return gelu_slopes(z, n);
+    EACH_VECTOR(i) z.at[i] = v_keep(v_set(1), v_less(v_set(0), z.at[i]));
+    return z;
+}
+
+// ---- Reading and writing ----
+
+// `n` vectors at byte `at` of the tile. `count` is below LANES only if n is 1; the lanes past it
+// give 0.
+PN_INLINE pair read_pair(const pn_gradient_tile *t, int64_t at, int n, int count, terms a, terms b,
+                         variant k) {
+    pair p = {{{a.offset, a.offset}}, {{a.offset, a.offset}}};
+    vbatch z = p.n;
+    EACH_VECTOR(i) {
+        terms c = i ? b : a;
+        int64_t from = at + i * LANES * pn_size(k.dtype);
+        vreal x = v_load(t->x + from, k.dtype, count);
+        p.n.at[i] = v_fma(v_fma(x, c.scale, c.minus_pivot), c.factor, c.offset);
+        if (count != LANES)
+            p.n.at[i] = v_keep(p.n.at[i], vi_first_bytes(count * (int)sizeof(real)));
+        p.g.at[i] = v_load(t->dy + from, k.dtype, count);
+        z.at[i] = v_fma(p.n.at[i], c.weight, c.bias);
+    }
+    if (!k.is_activated) return p;
+    z = slopes(z, n, t->activation);
+    EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], z.at[i]);
+    return p;
+}
+
+PN_INLINE void store_pair(const pn_gradient_tile *t, int64_t at, int n, int count, vbatch values,
+                          variant k) {
+    EACH_VECTOR(i) v_store(t->dx + at + i * LANES * pn_size(k.dtype), values.at[i], k.dtype, count);
+}
+
+// The first pass's reading, which keeps g where it can.
+PN_INLINE pair read_and_keep(const pn_gradient_tile *t, int64_t at, int n, int count, terms a,
+                             terms b, variant k) {
+    pair p = read_pair(t, at, n, count, a, b, k);
+    if (k.is_activated && k.dtype == PN_REAL) store_pair(t, at, n, count, p.g, k);
+    return p;
+}
+
+PN_INLINE void write_pair(const pn_gradient_tile *t, int64_t at, int n, int count, terms a, terms b,
+                          variant k) {
+    pair p = read_pair(t, at, n, count, a, b, k);
+    EACH_VECTOR(i) {
+        terms c = i ? b : a;
+        vreal centred = v_fma(p.g.at[i], c.weight, c.minus_mean);
+        p.g.at[i] = v_mul(v_fma(p.n.at[i], c.minus_slope, centred), c.rstd);
+    }
+    store_pair(t, at, n, count, p.g, k);
+}
+
+// ---- Terms ----
+
+PN_INLINE vreal repeated(const void *array, int64_t at) { return v_set(((const real *)array)[at]); }
+
+PN_INLINE vreal by_column(const void *array, int64_t at, int count) {
+    return v_load((const real *)array + at, PN_REAL, count);
+}
+
+// The terms of one group, but for its means, weight and bias.
+PN_INLINE terms group_terms(const pn_gradient_terms *t, int64_t group) {
+    return (terms){.scale = repeated(t->scale, group),
+                   .minus_pivot = repeated(t->minus_pivot, group),
+                   .factor = repeated(t->factor, group),
+                   .offset = repeated(t->offset, group),
+                   .rstd = repeated(t->rstd, group)};
+}
+
+// ---- Sums along a row ----
+
+// A lane takes at most this many additions before it is added to a float64.
+enum { PAIRS_PER_FLUSH = 32 };
+
+typedef struct {
+    vbatch g, gn;
+} row_sums;
+
+PN_INLINE row_sums no_row_sums(void) {
+    return (row_sums){{{v_set(0), v_set(0)}}, {{v_set(0), v_set(0)}}};
+}
+
+PN_INLINE row_sums add_pair(row_sums s, pair p, int n) {
+    EACH_VECTOR(i) s.g.at[i] = v_add(s.g.at[i], p.g.at[i]);
+    EACH_VECTOR(i) s.gn.at[i] = v_fma(p.g.at[i], p.n.at[i], s.gn.at[i]);
+    return s;
+}
+
+PN_INLINE vf64 flushed(vf64 total, vbatch sums) {
+    vreal both = v_add(sums.at[0], sums.at[1]);
+#if PN_REAL_BITS == 32
+    return v_add(total, v_add(vf64_from_f32(both, 0), vf64_from_f32(both, 1)));
+#else
+    return v_add(total, both);
+#endif
+}
+
+// ---- Specialising ----
+
+// Runs `call(tile, ..., variant)` on a copy of the tile, which stores to dx cannot alias.
+#define FOR_DTYPE(call, tile, is_activated, ...)                                                   \
+    (PN_REAL_BITS == 32 && (tile).dtype == PN_F16                                                  \
+         ? call(tile, ##__VA_ARGS__, (variant){PN_F16, is_activated})                              \
+     : PN_REAL_BITS == 32 && (tile).dtype == PN_BF16                                               \
+         ? call(tile, ##__VA_ARGS__, (variant){PN_BF16, is_activated})                             \
+         : call(tile, ##__VA_ARGS__, (variant){PN_REAL, is_activated}))
+
+#define FOR_VARIANT(call, tile, ...)                                                               \
+    ((tile).activation == PN_IDENTITY ? FOR_DTYPE(call, tile, false, ##__VA_ARGS__)                \
+                                      : FOR_DTYPE(call, tile, true, ##__VA_ARGS__))
+
+// The tile as the second pass sees it.
+PN_INLINE pn_gradient_tile with_kept_g(pn_gradient_tile t) {
+    if (t.dtype == PN_REAL && t.activation != PN_IDENTITY) t.dy = t.dx, t.activation = PN_IDENTITY;
+    return t;
+}

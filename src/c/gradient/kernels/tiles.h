@@ -1,0 +1,57 @@
+// The kernels of a norm's gradients. With n for the normalised x:
+//   g  = dy * activation'(n * weight + bias)
+//   dx = rstd * (g * weight - mean(g * weight) - n * mean(g * weight * n)), over a group
+//   dweight = sum(g * n) and dbias = sum(g), over all that share the weight
+// RMS norm lacks the first mean. So a first pass sums g and g * n, and a second writes dx.
+#pragma once
+
+#include "core/dtype.h"
+#include "platform/dispatch.h"
+
+// Arrays in the kernel's precision. The kernels say how they are indexed.
+typedef struct {
+    const void *scale, *minus_pivot, *factor, *offset, *rstd; // as in pn_normalisers
+    const void *minus_mean, *minus_slope;                     // minus the two means above
+    const void *weight, *bias;
+} pn_gradient_terms;
+
+// Rows of contiguous elements. Where the dtype is the precision, the first pass leaves g in dx for
+// the second; half types would lose digits, so for them it is computed twice.
+typedef struct {
+    const char *x, *dy;
+    char *dx;
+    int64_t rows, width, pitch; // the pitch is in bytes
+    pn_dtype dtype;
+    pn_activation activation;
+    pn_gradient_terms terms;
+} pn_gradient_tile;
+
+// Past this many rows, sums down a column in the kernel's precision could pass their error bound.
+enum { PN_MAX_PIXEL_ROWS = 256, PN_MAX_SUMMED_ROWS = 64 };
+
+// Arrays by column have room for this many more entries, since whole vectors are read and written.
+enum { PN_GRADIENT_PADDING = 16 };
+
+typedef void pn_gradient_writer(const pn_gradient_tile *tile);
+
+// Planes of one group: the weight and bias go by row, and the other terms have one entry. The sums
+// of g and g * n have one entry for each row, `step` apart.
+typedef void pn_plane_summer(const pn_gradient_tile *tile, double *g, double *gn, int64_t step);
+PN_DECLARE_KERNEL(pn_plane_summer, pn_sum_planes_f32);
+PN_DECLARE_KERNEL(pn_plane_summer, pn_sum_planes_f64);
+PN_DECLARE_KERNEL(pn_gradient_writer, pn_write_planes_f32);
+PN_DECLARE_KERNEL(pn_gradient_writer, pn_write_planes_f64);
+
+// Pixels: all terms go by column, as do the sums, which are in the kernel's precision.
+typedef void pn_pixel_summer(const pn_gradient_tile *tile, void *g, void *gn);
+PN_DECLARE_KERNEL(pn_pixel_summer, pn_sum_pixels_f32);
+PN_DECLARE_KERNEL(pn_pixel_summer, pn_sum_pixels_f64);
+PN_DECLARE_KERNEL(pn_gradient_writer, pn_write_pixels_f32);
+PN_DECLARE_KERNEL(pn_gradient_writer, pn_write_pixels_f64);
+
+// Rows that are groups, both passes: the weight and the sums go by column, and the normalisers by
+// row. `g` may be NULL.
+typedef void pn_row_differentiator(const pn_gradient_tile *tile, bool subtracts_mean, void *g,
+                                   void *gn);
+PN_DECLARE_KERNEL(pn_row_differentiator, pn_differentiate_rows_f32);
+PN_DECLARE_KERNEL(pn_row_differentiator, pn_differentiate_rows_f64);
