@@ -11,15 +11,19 @@ from ._moments import Moments
 from ._native import BackendError
 from ._norms import group_norm, instance_norm, layer_norm, mvn, normalize, rms_norm
 from ._order import ClippedStats, median, quantile, sigma_clipped_stats
+from ._results import MeanStd, MinMax
 from ._runtime import __version__, get_config, get_num_threads, set_num_threads
-from ._statistics import MeanStd, max, mean, mean_std, min, sum
+from ._statistics import argmax, argmin, max, mean, mean_std, min, min_max, std, sum, var
 
 __all__ = [
     "BackendError",
     "ClippedStats",
     "MeanStd",
+    "MinMax",
     "Moments",
     "__version__",
+    "argmax",
+    "argmin",
     "get_config",
     "get_num_threads",
     "group_norm",
@@ -32,6 +36,7 @@ __all__ = [
     "mean_std",
     "median",
     "min",
+    "min_max",
     "mvn",
     "normalize",
     "quantile",
@@ -39,7 +44,9 @@ __all__ = [
     "rms_norm_backward",
     "set_num_threads",
     "sigma_clipped_stats",
+    "std",
     "sum",
+    "var",
     "yolo",
 ]
 

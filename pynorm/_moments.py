@@ -1,27 +1,28 @@
 """Running statistics over chunks."""
 
-import threading
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from . import _native
 from ._backends import choose
-from ._native import MEAN_STD, MOMENTS, PARTIAL_WORDS, Reduction
-from ._types import Axis
+from ._locks import fork_safe_lock
+from ._native import MEAN_STD, MOMENTS, STD, VAR, Chunk, Reduction, Tally, checked_axis
+from ._types import Axis, HostArray
+
+if TYPE_CHECKING:
+    from typing import Self
 
 _FLOAT64 = np.dtype(np.float64)
 _STATE_VERSION = 1
-# Merging replaces a state in one step, so readers need no lock, and no instance has to carry one.
-_MERGING = threading.Lock()
 
 
 class Moments:
     """Count, mean and variance over `axis`, gathered chunk by chunk.
 
     Chunks may differ in dtype, and in size along `axis`. The results are float64 NumPy arrays, and
-    agree with one `mean_std` over all the data. Instances can be pickled.
+    agree with one `mean_std` over all the data. Instances can be pickled, and shared by threads.
 
     Examples
     --------
@@ -34,58 +35,69 @@ class Moments:
     __module__ = "pynorm"
 
     def __init__(self, axis: Axis = None) -> None:
-        self._axis = _native.checked_axis(axis)
-        self._partials: NDArray[np.float64] | None = None
+        self._axis = checked_axis(axis)
+        self._lock = fork_safe_lock()  # the tally changes in place, so readers take it too
+        self._tally: Tally | None = None
 
     def update(self, x: Any, *, where: Any = None, skipna: bool = False) -> Self:
         """Add a chunk, with `where` and `skipna` as in `sum`. A failed update changes nothing."""
         if not (chosen := choose(x, None)):
             raise TypeError("x is lazy: pass x.compute() or its blocks, or call pynorm.mean_std(x)")
         reduction = Reduction(MOMENTS, self._axis, False, skipna, None, None, 0)
-        return self._add(reduction.partials(chosen, x, where), "x")
-
-    def merge(self, other: "Moments") -> Self:
-        """Add all that another `Moments`, whose results have the same shape, has seen."""
-        if not isinstance(other, Moments):
-            raise TypeError(f"other must be a Moments, not {type(other).__name__}")
-        return self if other._partials is None else self._add(other._partials.copy(), "other")
-
-    def _add(self, partials: NDArray[np.float64], name: str) -> Self:
-        with _MERGING:
-            if self._partials is not None:
-                if partials.shape != self._partials.shape:
-                    raise ValueError(
-                        f"{name} gives results of shape {partials.shape[:-1]}; this Moments, "
-                        f"over axis {self._axis}, holds shape {self._partials.shape[:-1]}"
-                    )
-                _finishing(0).merge(_FLOAT64, _rows(partials), _rows(self._partials))
-            self._partials = partials
+        chunk = Chunk(reduction, chosen, x, where)
+        with self._lock:
+            self._tally = self._tally_for(chunk, "x").add(chunk)
         return self
 
+    def merge(self, other: Moments) -> Self:
+        """Add all that another `Moments` has seen.
+
+        Only the shapes of the results are compared, and not `axis`. So the channel statistics of
+        HWC images, over (0, 1), can be merged with those of CHW images, over (1, 2).
+        """
+        if not isinstance(other, Moments):
+            raise TypeError(f"other must be a Moments, not {type(other).__name__}")
+        with other._lock:  # with a copy, no thread ever holds two locks
+            theirs = other._tally and Tally.like(other._tally).merge(other._tally)
+        if theirs:
+            with self._lock:
+                self._tally = self._tally_for(theirs, "other").merge(theirs)
+        return self
+
+    def _tally_for(self, addition: Chunk | Tally, name: str) -> Tally:
+        if self._tally is None:
+            return Tally.like(addition)
+        if addition.shape != self._tally.shape:
+            raise ValueError(
+                f"{name} gives results of shape {addition.shape}; this Moments, "
+                f"over axis {self._axis}, holds shape {self._tally.shape}"
+            )
+        return self._tally
+
     @property
-    def count(self) -> Any:
+    def count(self) -> HostArray:
         """How many elements each result has seen, as int64."""
-        return self._current()[..., 0].astype(np.int64)[()]
+        with self._lock:
+            counts = (self._tally or Tally(())).counts()
+        return counts.astype(np.int64)[()]
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> HostArray:
         """The mean so far; NaN where nothing was seen."""
-        return self._finish(0, squared=False)[0]
+        return self._finish(MEAN_STD, 0)
 
-    def var(self, ddof: float = 0) -> Any:
+    def var(self, ddof: float = 0) -> HostArray:
         """The variance so far, dividing by count - ddof."""
-        return self._finish(ddof, squared=True)[1]
+        return self._finish(VAR, ddof)
 
-    def std(self, ddof: float = 0) -> Any:
+    def std(self, ddof: float = 0) -> HostArray:
         """The square root of `var`."""
-        return self._finish(ddof, squared=False)[1]
+        return self._finish(STD, ddof)
 
-    def _current(self) -> NDArray[np.float64]:
-        return np.zeros(PARTIAL_WORDS) if self._partials is None else self._partials
-
-    def _finish(self, ddof: float, squared: bool) -> tuple[Any, Any]:
-        mean, spread = _finishing(ddof).finish(_FLOAT64, self._current(), squared)
-        return mean[()], spread[()]
+    def _finish(self, op: int, ddof: float) -> HostArray:
+        reduction = Reduction(op, None, False, False, None, None, ddof)
+        with self._lock:
+            return (self._tally or Tally(())).finish(reduction, _FLOAT64)[0][()]
 
     def __repr__(self) -> str:
         return f"Moments(axis={self._axis}, count={self.count}, mean={self.mean}, std={self.std()})"
@@ -93,13 +105,14 @@ class Moments:
     # The state holds built-in types only, so that it loads under any NumPy. `moments` is
     # little-endian float64: count, pivot, s1, s2 and scale per result, as pynorm.h defines them.
     def __getstate__(self) -> dict[str, Any]:
-        partials = self._partials
-        return {
-            "version": _STATE_VERSION,
-            "axis": self._axis,
-            "shape": None if partials is None else partials.shape[:-1],
-            "moments": b"" if partials is None else partials.astype("<f8").tobytes(),
-        }
+        with self._lock:
+            tally = self._tally
+            return {
+                "version": _STATE_VERSION,
+                "axis": self._axis,
+                "shape": None if tally is None else tally.shape,
+                "moments": b"" if tally is None else tally.to_partials().astype("<f8").tobytes(),
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != _STATE_VERSION:
@@ -107,15 +120,7 @@ class Moments:
                 f"this Moments was stored in format {state['version']}, and this pynorm reads "
                 f"format {_STATE_VERSION}: upgrade pynorm"
             )
-        self._axis, self._partials = state["axis"], None
+        self._axis, self._lock, self._tally = state["axis"], fork_safe_lock(), None
         if state["shape"] is not None:
-            stored = np.frombuffer(state["moments"], "<f8")
-            self._partials = stored.astype(np.float64).reshape(*state["shape"], PARTIAL_WORDS)
-
-
-def _rows(partials: NDArray[np.float64]) -> NDArray[np.float64]:
-    return partials.reshape(-1, PARTIAL_WORDS)
-
-
-def _finishing(ddof: float) -> Reduction:
-    return Reduction(MEAN_STD, None, False, False, None, None, ddof)
+            words = np.frombuffer(state["moments"], "<f8").astype(np.float64)
+            self._tally = Tally.of_partials(tuple(state["shape"]), words)

@@ -1,9 +1,10 @@
 """The statistics. docs/api.md gives the rules that they share."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from ._backends import choose
-from ._native import MAX, MEAN, MEAN_STD, MIN, SUM, Reduction
+from ._native import ARGMAX, ARGMIN, MAX, MEAN, MEAN_STD, MIN, MIN_MAX, STD, SUM, VAR, Reduction
+from ._results import MeanStd, MinMax, gives_mean_std, gives_min_max
 from ._types import Axis, gives_array
 
 
@@ -13,16 +14,6 @@ def _run(reduction: Reduction, x: Any, where: Any, out: Any, backend: str | None
     from ._dask.reductions import reduce_tree
 
     return reduce_tree(reduction, x, where, out, backend)
-
-
-class MeanStd(NamedTuple):
-    """What `mean_std` returns."""
-
-    mean: Any
-    std: Any
-
-
-MeanStd.__module__ = "pynorm"
 
 
 @gives_array
@@ -136,6 +127,128 @@ def max(
     return _run(Reduction(MAX, axis, keepdims, skipna, None, initial, 0), x, where, out, backend)
 
 
+@gives_min_max
+def min_max(
+    x: Any,
+    axis: Axis = None,
+    *,
+    keepdims: bool = False,
+    where: Any = None,
+    skipna: bool = False,
+    backend: str | None = None,
+) -> MinMax:
+    """The named tuple (min, max) over `axis`, from one read of x. The arguments are as in `min`.
+
+    Examples
+    --------
+    >>> low, high = pynorm.min_max([[5, 2], [7, 9]], axis=0)
+    >>> low, high
+    (array([5, 2]), array([7, 9]))
+    """
+    reduction = Reduction(MIN_MAX, axis, keepdims, skipna, None, None, 0)
+    return MinMax(*_run(reduction, x, where, None, backend))
+
+
+@gives_array
+def argmin(
+    x: Any,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    where: Any = None,
+    skipna: bool = False,
+    backend: str | None = None,
+) -> Any:
+    """Index, as int64, of the least element along `axis`, or in C order if that is None.
+
+    Of equal elements the first counts, and -0 equals +0. The first NaN counts before any number,
+    unless `skipna`. With nothing selected it raises ValueError. The arguments are as in `sum`.
+
+    Examples
+    --------
+    >>> pynorm.argmin([[3.0, 1.0, 1.0], [np.nan, 5.0, 4.0]], axis=1, skipna=True)
+    array([1, 2])
+    """
+    return _run(Reduction(ARGMIN, axis, keepdims, skipna, None, None, 0), x, where, None, backend)
+
+
+@gives_array
+def argmax(
+    x: Any,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    where: Any = None,
+    skipna: bool = False,
+    backend: str | None = None,
+) -> Any:
+    """Index of the greatest element, with the arguments and rules of `argmin`.
+
+    Examples
+    --------
+    >>> frame = np.uint8([[1, 9, 3], [9, 200, 6]])
+    >>> divmod(int(pynorm.argmax(frame, where=frame < 100)), frame.shape[1])
+    (0, 1)
+    """
+    return _run(Reduction(ARGMAX, axis, keepdims, skipna, None, None, 0), x, where, None, backend)
+
+
+@gives_array
+def var(
+    x: Any,
+    axis: Axis = None,
+    *,
+    ddof: float = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    where: Any = None,
+    skipna: bool = False,
+    out: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """Variance over `axis`, from one read of x, as accurate at any mean.
+
+    Parameters
+    ----------
+    ddof : number
+        The variance divides by count - ddof. Where that is not positive, it is NaN.
+    dtype : float dtype, optional
+        Of the result. By default floats keep theirs, and integers give float64.
+    x, axis, keepdims, where, skipna, out, backend
+        As in `sum`.
+
+    Examples
+    --------
+    >>> pynorm.var(np.float32([[40_000, 40_002], [1, 7]]), axis=1)
+    array([1., 9.], dtype=float32)
+    """
+    return _run(Reduction(VAR, axis, keepdims, skipna, dtype, None, ddof), x, where, out, backend)
+
+
+@gives_array
+def std(
+    x: Any,
+    axis: Axis = None,
+    *,
+    ddof: float = 0,
+    dtype: Any = None,
+    keepdims: bool = False,
+    where: Any = None,
+    skipna: bool = False,
+    out: Any = None,
+    backend: str | None = None,
+) -> Any:
+    """Standard deviation over `axis`: the square root of `var`, with its arguments.
+
+    Examples
+    --------
+    >>> pynorm.std([[1, 2, 3], [5, 5, 5]], axis=1, ddof=1)
+    array([1., 0.])
+    """
+    return _run(Reduction(STD, axis, keepdims, skipna, dtype, None, ddof), x, where, out, backend)
+
+
+@gives_mean_std
 def mean_std(
     x: Any,
     axis: Axis = None,

@@ -197,3 +197,14 @@ def assert_extreme(
         expected = np.where(kept.any(axis, keepdims=keepdims), expected, np.nan)
     assert np.asarray(actual).dtype.name == x.dtype.name
     np.testing.assert_array_equal(wide(actual), expected, strict=True)
+
+
+def indices_of_extremes(x, axis, greatest, where=None, skipna=False, keepdims=False):
+    """The first NaN, or else the first of the best selected elements; -1 if none is selected."""
+    values = wide(x)
+    kept = _kept(values, where, skipna)
+    numbers = np.where(kept & ~np.isnan(values), values if greatest else -values, -np.inf)
+    is_best = kept & (numbers == numbers.max(axis, keepdims=True)) & ~np.isnan(values)
+    is_nan = kept & np.isnan(values)
+    wins = np.where(is_nan.any(axis, keepdims=True), is_nan, is_best)
+    return np.where(wins.any(axis, keepdims=keepdims), wins.argmax(axis, keepdims=keepdims), -1)

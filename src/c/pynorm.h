@@ -105,8 +105,7 @@ bool pn_has_zero(const void *values, pn_dtype dtype, int64_t count);
 // ---- Reductions ----
 
 // core/reductions.h describes each. CUDA has those up to PN_MOMENTS.
-// PN_MOMENTS is PN_MEAN_STD whose partial results take the `moments` form for every dtype, so
-// that those of different dtypes merge. Merge and finish them as PN_MEAN_STD of PN_F64.
+// PN_MOMENTS is PN_MEAN_STD that stops at partial results. The CPU has stats/api.h for that.
 typedef enum {
     PN_SUM,
     PN_MEAN,
@@ -125,28 +124,22 @@ typedef enum {
 // It does not move in kept loops.
 enum { PN_INDEX = PN_FOLD_OPERANDS };
 
-// What is known of one result after part of its input: five 8-byte words, `count` first.
-// Where count is 0 the other words mean nothing.
+// The moments of one result, as a device hands them back and as Moments is stored. Where count is 0
+// the other words mean nothing.
 typedef union {
-    // PN_SUM, PN_MEAN; with squares, PN_MEAN_STD of 8- and 16-bit integers. Each total is the
-    // unevaluated sum hi + lo with hi = round(hi + lo), which is exact for integers.
-    struct {
-        double count, hi, lo, squares_hi, squares_lo;
-    } sum;
-    // PN_MEAN_STD otherwise: s1 and s2 sum d and d^2, for d = (x - pivot) * scale. The pivot lies
-    // near the mean, so the variance follows without cancellation. The scale is a power of two,
-    // and 1 unless the squares would leave the range of the arithmetic.
+    // s1 and s2 sum d and d^2, for d = (x - pivot) * scale. The pivot lies near the mean, so the
+    // variance follows without cancellation. The scale is a power of two that keeps the squares in
+    // range.
     struct {
         double count, pivot, s1, s2, scale;
     } moments;
-    // PN_MIN, PN_MAX: private to the CPU back end.
+    // For 8- and 16-bit integers, from OpenCL: the sums of x and of x^2 are exactly hi + lo.
     struct {
-        double count;
-        char value[8];
-    } extreme;
+        double count, hi, lo, squares_hi, squares_lo;
+    } exact;
 } pn_partial;
 
-// How partial results become results.
+// What a reduction gives, and where.
 typedef struct {
     pn_reduction op;
     pn_dtype x_dtype, result_dtype;
@@ -163,7 +156,7 @@ typedef struct {
     const pn_nest *nest;
     const void *x;
     const uint8_t *mask;  // non-zero selects; may be NULL
-    pn_partial *partials; // if not NULL, takes the place of the finished results
+    pn_partial *partials; // the results of PN_MOMENTS
     pn_finish_args finish;
     // The CPU's alone:
     bool x_is_swapped;   // the bytes of each element are in reverse order
@@ -172,10 +165,10 @@ typedef struct {
 } pn_reduce_args;
 
 // PN_NOTHING_SELECTED: some minimum or maximum had no element, no `initial` and no NaN to give.
+// That result is then arbitrary, or -1 as an index, and the others are still right.
 pn_status pn_reduce(const pn_reduce_args *args);
-pn_status pn_finish(const pn_finish_args *args, const pn_partial *partials, int64_t count);
-pn_status pn_merge(pn_reduction op, pn_dtype x_dtype, pn_partial *into, const pn_partial *from,
-                   int64_t count);
+// Writes the one result of reducing no elements.
+pn_status pn_reduce_nothing(const pn_finish_args *finish);
 
 // ---- Run time ----
 

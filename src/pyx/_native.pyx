@@ -17,6 +17,7 @@ cimport capi
 from capi cimport pn_axes, pn_dtype, pn_loops, pn_nest, pn_order, pn_view
 
 import collections
+import math
 import numbers
 import sys
 
@@ -40,6 +41,7 @@ include "isa.pxi"
 include "norms.pxi"
 include "gradients.pxi"
 include "statistics.pxi"
+include "tally.pxi"
 include "order.pxi"
 include "yolo_shared.pxi"
 include "preprocess.pxi"

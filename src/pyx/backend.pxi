@@ -70,6 +70,10 @@ cdef class Backend:
             array = plain_copy(array)
         return array if self.device is None or array.on_device else self.device.send(array)
 
+    cdef Array source_in_place(self, Array x):
+        """The same for x, whose bytes the CPU's kernels can swap as they read."""
+        return x if self.device is None and not x.type.is_long else self.source(x)
+
     cdef Array target(self, Array result):
         """What the kernels write for a result, which may be None. `deliver` passes it on."""
         cdef Array stand_in

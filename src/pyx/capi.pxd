@@ -18,10 +18,11 @@ cdef extern from "pynorm.h" nogil:
 
     ctypedef enum pn_reduction:
         PN_SUM, PN_MEAN, PN_MIN, PN_MAX, PN_MEAN_STD, PN_MOMENTS
+        PN_VAR, PN_STD, PN_MIN_MAX, PN_ARGMIN, PN_ARGMAX
 
     enum:
         PN_MAX_RANK, PN_MAX_OPERANDS
-        PN_X, PN_RESULT, PN_MASK, PN_Y, PN_PARAM
+        PN_X, PN_RESULT, PN_MASK, PN_Y, PN_PARAM, PN_INDEX
 
     ctypedef struct pn_dim:
         int64_t size
@@ -47,7 +48,7 @@ cdef extern from "pynorm.h" nogil:
         void *saved_mean
         void *saved_rstd
         const uint8_t *mask
-        bint skipna, y_is_reused
+        bint skipna, y_is_reused, x_is_swapped
 
     ctypedef union pn_partial:
         pass
@@ -60,7 +61,7 @@ cdef extern from "pynorm.h" nogil:
         const void *initial
         void *result
         double *std
-        bint std_squared
+        void *maximum
 
     ctypedef struct pn_reduce_args:
         const pn_nest *nest
@@ -68,15 +69,14 @@ cdef extern from "pynorm.h" nogil:
         const uint8_t *mask
         pn_partial *partials
         pn_finish_args finish
+        bint x_is_swapped, all_or_nothing
+        int64_t first_index
 
     pn_status pn_norm(const pn_norm_args *args)
     void pn_convert(void *to, pn_dtype to_dtype, const void *source, pn_dtype dtype, int64_t count)
     bint pn_has_zero(const void *values, pn_dtype dtype, int64_t count)
     pn_status pn_reduce(const pn_reduce_args *args)
-    pn_status pn_finish(const pn_finish_args *args, const pn_partial *partials, int64_t count)
-    pn_status pn_merge(
-        pn_reduction op, pn_dtype x_dtype, pn_partial *into, const pn_partial *other, int64_t count
-    )
+    pn_status pn_reduce_nothing(const pn_finish_args *finish)
 
     const char *pn_isa()
     bint pn_set_isa(const char *name)
@@ -98,10 +98,14 @@ cdef extern from "core/dtype.h" nogil:
 
 cdef extern from "core/reductions.h" nogil:
     ctypedef enum pn_result_rule:
-        PN_GIVES_X_DTYPE, PN_GIVES_FLOAT64
+        PN_GIVES_X_DTYPE, PN_GIVES_FLOAT64, PN_GIVES_INDEX
+
+    ctypedef enum pn_gathering:
+        PN_GATHERS_MOMENTS
 
     ctypedef struct pn_reduction_row:
         const char *name
+        pn_gathering gathers
         pn_result_rule gives
         int outputs
 

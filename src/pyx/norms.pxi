@@ -144,7 +144,7 @@ cdef class Norm:
             check_norm_out(y, call)
         try:
             if call.x.count():
-                call.x = backend.source(call.x)
+                call.x = backend.source_in_place(call.x)
             capi.pn_start_loops(&loops, &call.x.view)
             if y is None:
                 y = self.new_result(library, call, &loops)
@@ -198,6 +198,7 @@ cdef class Norm:
 
         y, mean, rstd = backend.target(y), backend.target(mean), backend.target(rstd)
         args.x, args.x_dtype = call.x.view.data, call.x.type.code
+        args.x_is_swapped = call.x.type.is_swapped
         args.y, args.y_dtype = y.view.data, y.type.code
         args.saved_mean, args.saved_rstd = data_of(mean), data_of(rstd)
         capi.pn_add_operand(loops, capi.PN_Y, &y.view)

@@ -45,7 +45,10 @@ cdef class OrderStatistic:
         if not source.count():
             return self.compute(backend, given, &layout, NULL, 0)
 
-        add_mask_and_results(&loops, origin, backend, mask, reduced, capi.PN_ORDER_OF_X)
+        if mask is not None:
+            capi.pn_add_operand(&loops, capi.PN_MASK, &mask.view)
+        capi.pn_add_dense_operand(&loops, capi.PN_RESULT, ~reduced, capi.PN_ORDER_OF_X)
+        capi.pn_run_forwards(&loops, ~(<pn_axes>0), origin)
         capi.pn_make_nest(&nest, &loops)
         input.nest, input.x, input.mask = &nest, source.view.data + origin[<int>capi.PN_X], NULL
         input.dtype, input.is_swapped = source.type.code, source.type.is_swapped

@@ -49,6 +49,53 @@ def test_unknown_sizes_and_empty_selections(da):
         pynorm.min(x, where=x > 99).compute()
 
 
+CHUNKINGS = [(1, -1, -1), ((2, 0, 12, 9), 3, 5), (-1, 2, -1)]
+
+
+@pytest.mark.parametrize("name", ["uint8", ">f4"])
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+def test_variances_extremes_and_indices_are_the_eager_ones(da, rng, name, chunks):
+    x = rng.integers(0, 9, (23, 5, 9)).astype(name)  # with many ties
+    where = rng.random((23, 1, 9)) < 0.7
+    where[0, 0] = where[:, 0, 0] = True
+    if "f" in name:
+        x[5:, 3, 3] = np.nan
+    functions = [pynorm.argmin, pynorm.argmax, pynorm.min_max, pynorm.var, pynorm.std]
+    for axis, options in (
+        (None, {"skipna": True}),
+        (None, {"where": where, "keepdims": True}),
+        (0, {"where": where, "skipna": True}),
+        (-1, {"keepdims": True}),
+    ):
+        lazy = [function(da.from_array(x, chunks), axis, **options) for function in functions]
+        for function, promised, found in zip(functions, lazy, da.compute(*lazy), strict=True):
+            expected = function(x, axis, **options)
+            np.testing.assert_allclose(found, expected, 2e-6, strict=True)
+            if function is not pynorm.min_max:
+                assert (promised.shape, promised.dtype) == (expected.shape, expected.dtype)
+
+
+def test_indices_with_unknown_sizes_or_nothing_selected(da):
+    x = da.from_array(np.array([1, 0, 0, 0, 5, 3, 9, 0, 9]), 2)
+    assert pynorm.argmax(x[x > 0]).compute() == 3
+    with pytest.raises(ValueError, match="argmax of no elements"):
+        pynorm.argmax(x, where=x > 9).compute()
+
+
+@pytest.mark.parametrize("chunks", [1, 3, 20])
+def test_huge_values_and_odd_bools(da, chunks):
+    x = da.from_array(np.repeat([1e308, -1e308], [21, 20]), chunks)
+    found = da.compute(pynorm.sum(x), pynorm.mean(x[:21]), *pynorm.mean_std(x[:21]))
+    assert found == pytest.approx((1e308, 1e308, 1e308, 0), 1e-12)
+    bools = da.from_array(np.uint8([0, 255, 2] * 14).view(bool), chunks)
+    found = da.compute(
+        pynorm.sum(bools), pynorm.max(bools), pynorm.argmax(bools), pynorm.var(bools)
+    )
+    assert found == pytest.approx((28, True, 1, 2 / 9))
+    wide = da.from_array(np.array([2**62 + 1, -(2**62), 2**61 + 1] * 14)[:7], chunks)
+    assert pynorm.sum(wide, dtype=np.uint64).compute() == 2**63 + 5
+
+
 def test_norms_map_over_blocks(da, rng):
     x = ref.sample(rng, (4, 6, 5, 3), "float32")
     w, b = rng.uniform(1, 2, (2, 6))

@@ -1,11 +1,17 @@
 import copy
 import pickle
+import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import reference as ref
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from memory import GuardedPages, scattered
+from processes import run
 
 import pynorm
 
@@ -88,3 +94,129 @@ def test_a_later_version_is_refused_by_name():
     state = {**pynorm.Moments().__getstate__(), "version": 2}
     with pytest.raises(ValueError, match=r"format 2.*upgrade"):
         pynorm.Moments().__setstate__(state)
+
+
+def test_any_mixture_of_frames_and_stacks(isa):
+    @settings(max_examples=120)
+    @given(st.integers(0, 2**32), st.sampled_from(ref.DTYPES))
+    def check(seed, name):
+        rng = np.random.default_rng(seed)
+        shape = [(1,), (17,), (300,), (5, 19), (40, 3)][rng.integers(5)]
+        size = rng.choice([1, 1e-310, 1e-200, 1e200, 1e307]) if name == "float64" else 1
+        x = ref.sample(rng, (24, *shape), name, rng.choice([0, 9]) * size, size)
+        x[: rng.integers(4)] = 0
+        if name in ref.FLOATS:
+            x[rng.random(x.shape) < rng.choice([0, 0.02])] = rng.choice([np.nan, np.inf])
+        where, skipna = np.ones(x.shape, bool), rng.random() < 0.5
+        moments = pynorm.Moments(0)
+        for part in np.split(np.arange(24), np.sort(rng.integers(0, 24, rng.integers(2, 20)))):
+            chunk, mask = scattered(x[part], rng), None
+            if rng.random() < 0.3 and name != "bfloat16":
+                chunk = chunk.astype(chunk.dtype.newbyteorder())
+            if rng.random() < 0.3:
+                mask = where[part] = scattered(rng.random(chunk.shape) < 0.5, rng)
+            if rng.random() < 0.2:
+                other = pynorm.Moments(0).update(chunk, where=mask, skipna=skipna)
+                moments.merge(pickle.loads(pickle.dumps(other)))
+            else:
+                moments.update(chunk, where=mask, skipna=skipna)
+        ref.assert_mean_std((moments.mean, moments.std()), x, 0, where=where, skipna=skipna)
+        np.testing.assert_array_equal(moments.count, ref.moments(x, 0, where, skipna)[0][0])
+        stored = pickle.loads(pickle.dumps(moments))
+        np.testing.assert_array_equal([stored.mean, stored.var()], [moments.mean, moments.var()])
+
+    check()
+
+
+def test_frames_far_from_zero_after_an_outlier(rng):
+    x = rng.normal(1e12, 1, (3000, 16))
+    x[0, :8] += 1e6
+    x[:, -1] = 0.1
+    moments = pynorm.Moments(0)
+    for frame in x:
+        moments.update(frame[None])
+    ref.assert_mean_std((moments.mean, moments.std()), x, 0)
+
+
+@pytest.mark.parametrize("pixels", [1, 20])
+def test_the_largest_values_have_a_finite_mean(isa, pixels):
+    largest = np.finfo(float).max
+    for values in ([largest] * 3, [1e308, 1e308], [-largest, largest, largest], [0, 1, largest]):
+        x, moments = np.repeat(np.c_[values], pixels, 1), pynorm.Moments(0)
+        for frame in x:
+            moments.update(frame[None])
+        assert np.isfinite([moments.mean, moments.std()]).all()
+        ref.assert_mean_std((moments.mean, moments.std()), x, 0)
+
+
+def test_an_update_allocates_nothing_like_the_state(rng):
+    frames = rng.random((9, 300, 300), np.float32)
+    moments = pynorm.Moments(0).update(frames[:1], skipna=True)
+    tracemalloc.start()
+    moments.update(frames[:1]).update(frames, skipna=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < frames[0].nbytes / 10
+
+
+@pytest.mark.parametrize("name", ["uint8", ">i2", "float32"])
+def test_frames_are_not_read_past_their_ends(isa, rng, name):
+    pages = GuardedPages(), GuardedPages()
+    for length in (*range(16, 70), 255, 257):
+        x = rng.integers(0, 100, (1, length)).astype(name)
+        where = pages[1].place(np.ones(x.shape, bool))
+        assert (pynorm.Moments(0).update(pages[0].place(x), where=where).mean == x).all()
+
+
+def test_channels_last_and_first_merge(rng):
+    image = rng.random((4, 5, 3))
+    both = pynorm.Moments((0, 1)).update(image).merge(pynorm.Moments((1, 2)).update(image.T))
+    np.testing.assert_allclose([both.count, both.std()], [[40] * 3, image.std((0, 1))], 1e-12)
+
+
+def test_readers_see_only_whole_updates_while_two_merge_each_other():
+    frame = np.ones((1, 50_000), np.float32)
+    a, b = (pynorm.Moments(0).update(frame) for _ in range(2))
+
+    def work(mine, other):
+        for _ in range(15):
+            mine.update(frame, skipna=True).merge(other)
+            counts = other.count
+            assert counts.min() == counts.max()
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, (a, b), (b, a)))
+
+
+def test_an_instance_never_waits_for_another():
+    busy, free = pynorm.Moments(), pynorm.Moments()
+    with busy._lock:
+        thread = threading.Thread(target=free.update, args=([1, 2],))
+        thread.start()
+        thread.join(300)
+        assert free.count == 2
+
+
+def test_a_fork_during_updates_leaves_the_child_a_whole_state():
+    code = """
+        import os, signal, threading, warnings
+        import numpy as np, pynorm
+        warnings.simplefilter("ignore")
+        frame, stop = np.ones((1, 200_000), np.float32), threading.Event()
+        moments = pynorm.Moments(0).update(frame)
+        def feed():
+            while not stop.is_set():
+                moments.update(frame, skipna=True)
+        thread = threading.Thread(target=feed)
+        thread.start()
+        codes = []
+        for _ in range(8):
+            if not (child := os.fork()):
+                signal.alarm(300)
+                counts = moments.update(frame).count
+                os._exit(int(counts.min() != counts.max() or pynorm.Moments().update(3).mean != 3))
+            codes.append(os.waitpid(child, 0)[1])
+        stop.set()
+        print(set(codes))
+    """
+    assert run(code) == "{0}"

@@ -74,7 +74,7 @@ class Totals:
         cl.enqueue_copy(queue, tiles, out, wait_for=[done])
 
     def partials(self) -> NDArray[np.float64]:
-        """The totals in the `sum` form of pynorm.h's pn_partial."""
+        """The totals in the `exact` form of pynorm.h's pn_partial."""
         high = (self._high + (self._low >> 32)) * 2.0**32
         low = (self._low & 0xFFFFFFFF).astype(np.float64)
         rounded = high + low

@@ -142,18 +142,12 @@ void pn_run_forwards(pn_loops *loops, pn_axes axes, int64_t *origin) {
     }
 }
 
-static bool continues(const pn_dim *outer, const pn_dim *inner) {
-    for (int i = 0; i < PN_MAX_OPERANDS; i++)
-        if (outer->step[i] != inner->size * inner->step[i]) return false;
-    return true;
-}
-
 void pn_make_nest(pn_nest *nest, const pn_loops *loops) {
     nest->rank = 0;
     for (int i = 0; i < loops->rank; i++) {
         pn_dim loop = loops->axes[loops->order[i]];
         if (loop.size < 2) continue;
-        if (nest->rank && continues(&nest->dims[nest->rank - 1], &loop))
+        if (nest->rank && pn_continues(&nest->dims[nest->rank - 1], &loop))
             loop.size *= nest->dims[--nest->rank].size;
         pn_append(nest, loop);
     }

@@ -35,6 +35,13 @@ PN_INLINE int64_t pn_turns(const pn_nest *nest) {
     return turns;
 }
 
+// Whether two loops can be one, in every operand.
+PN_INLINE bool pn_continues(const pn_dim *outer, const pn_dim *inner) {
+    for (int i = 0; i < PN_MAX_OPERANDS; i++)
+        if (outer->step[i] != inner->size * inner->step[i]) return false;
+    return true;
+}
+
 PN_INLINE void pn_append(pn_nest *nest, pn_dim dim) { nest->dims[nest->rank++] = dim; }
 
 // Takes a loop out. An index of -1, as in an empty nest, gives a loop of one turn.

@@ -4,8 +4,6 @@
 
 #include "fold/kernels/copy.h"
 
-static bool has_extra_columns(const pn_fold_plan *p) { return p->copies * p->run > 1; }
-
 static pn_sum_kernel *sum_kernel(const pn_tile *t) {
     pn_dtype precision = pn_sum_precision(t->dtype);
     if (!pn_is_small_int(t->dtype))
@@ -28,8 +26,8 @@ void pn_carve_folder(pn_folder *f, const pn_fold_plan *p, uintptr_t *cursor) {
     int64_t width = p->copies * p->tile * p->run, room = width + PN_LANE_PADDING;
     f->plan = p;
     f->sums = carve_sums(cursor, p->tile);
-    f->wide = has_extra_columns(p) ? carve_sums(cursor, width) : f->sums;
-    f->spare = pn_carve(cursor, has_extra_columns(p) ? room * 8 : 0);
+    f->wide = pn_has_extra_columns(p) ? carve_sums(cursor, width) : f->sums;
+    f->spare = pn_carve(cursor, pn_has_extra_columns(p) ? room * 8 : 0);
     f->minus_pivot = pn_carve(cursor, room * 8);
     f->scale = pn_carve(cursor, room * 8);
     f->is_scaled = f->is_pivoted = f->frames_are_plain = f->totals_are_clear = false;
@@ -60,13 +58,14 @@ static void stage_x(const pn_folder *f, pn_tile *t) {
         const char *row = t->x + r * t->x_stride;
         char *staged = f->staged_x + r * pitch,
              *dense = p->summed == t->dtype ? staged : f->unconverted;
-        if (dense == staged || p->element.step[PN_X] != size) {
+        if (p->element.step[PN_X] != size || (dense == staged && !t->swapped)) {
             PN_KERNEL(pn_copy)(dense, size, row, p->element.step[PN_X], size, t->width);
             row = dense;
         }
+        if (t->swapped) PN_KERNEL(pn_swap_bytes)(dense, row, size, t->width), row = dense;
         if (dense != staged) PN_KERNEL(pn_load_reals_f64)(staged, row, t->dtype, t->width);
     }
-    t->x = f->staged_x, t->x_stride = pitch, t->dtype = p->summed;
+    t->x = f->staged_x, t->x_stride = pitch, t->dtype = p->summed, t->swapped = false;
 }
 
 static void stage_mask(const pn_folder *f, pn_tile *t) {
@@ -82,19 +81,21 @@ static int64_t copies_in(const pn_fold_plan *p, const pn_block *block) {
     return p->steps_per_row == 1 ? p->copies : pn_min(p->copies, block->steps);
 }
 
-static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
+pn_tile pn_tile_of(const pn_folder *f, const pn_block *block) {
     const pn_fold_plan *p = f->plan;
     int64_t copies = copies_in(p, block), per_row = pn_min(p->steps_per_row, block->steps);
+    int64_t apart = per_row * (1 + block->skipped);
     pn_tile t = {
         .x = p->args.x + block->unit.at.offset[PN_X],
         .mask = p->args.mask ? p->args.mask + block->unit.at.offset[PN_MASK] : NULL,
         .rows = p->across ? block->steps / per_row : block->unit.results,
         .width = p->across ? copies * block->unit.results * p->run : block->steps,
-        .x_stride = p->across ? per_row * p->steps.step[PN_X] : p->result_loop.step[PN_X],
-        .mask_stride = p->across ? per_row * p->steps.step[PN_MASK] : p->result_loop.step[PN_MASK],
+        .x_stride = p->across ? apart * p->steps.step[PN_X] : p->result_loop.step[PN_X],
+        .mask_stride = p->across ? apart * p->steps.step[PN_MASK] : p->result_loop.step[PN_MASK],
         .dtype = p->args.dtype,
         .across = p->across,
         .skipna = p->args.skipna,
+        .swapped = p->args.swapped,
         .group = p->group,
     };
     if (p->stage_x) stage_x(f, &t);
@@ -108,7 +109,9 @@ static pn_tile tile_of(const pn_folder *f, const pn_block *block) {
 // the buffers have room for.
 static void fold_dense(const pn_folder *f, pn_fold_kind kind, const void *from, int64_t rows,
                        int64_t width, bool across, void *to) {
-    pn_dtype dtype = kind == PN_FOLD_SUM ? PN_F64 : f->plan->summed;
+    pn_dtype dtype = kind == PN_FOLD_SUM          ? PN_F64
+                     : f->plan->summed == PN_BOOL ? PN_U8
+                                                  : f->plan->summed;
     pn_tile t = {.x = from,
                  .rows = rows,
                  .width = across ? pn_round_up(width, 64 / pn_size(dtype)) : width,
@@ -122,9 +125,9 @@ static void fold_dense(const pn_folder *f, pn_fold_kind kind, const void *from, 
         PN_KERNEL(pn_find_extremes)(&t, kind == PN_FOLD_MAX, false, to);
 }
 
-// The copies fold across, eight at a time if there are many, and then the runs along.
-static void gather(const pn_folder *f, const pn_block *block, pn_fold_kind kind, void *wide,
-                   void *to) {
+// The copies of each column are folded together, in two rounds if there are many. Then each
+// result's run of columns is.
+void pn_gather(const pn_folder *f, const pn_block *block, pn_fold_kind kind, void *wide, void *to) {
     int64_t copies = copies_in(f->plan, block), run = f->plan->run,
             width = block->unit.results * run;
     void *spare = f->spare;
@@ -143,8 +146,8 @@ static void gather(const pn_folder *f, const pn_block *block, pn_fold_kind kind,
 
 void pn_sum_block(pn_folder *f, const pn_block *block) {
     const pn_fold_plan *p = f->plan;
-    pn_tile t = tile_of(f, block);
-    bool squares = p->args.kind >= PN_FOLD_SQUARES, counted = p->counted;
+    pn_tile t = pn_tile_of(f, block);
+    bool squares = pn_has_squares(p->args.kind), counted = p->counted;
     pn_sums out = {f->wide.sum,
                    squares ? f->wide.squares : NULL,
                    counted || f->is_scaled ? f->wide.count : NULL,
@@ -155,33 +158,14 @@ void pn_sum_block(pn_folder *f, const pn_block *block) {
                    f->is_pivoted};
     sum_tile(&t, &out);
 
-    if (has_extra_columns(p)) {
-        gather(f, block, PN_FOLD_SUM, f->wide.sum, f->sums.sum);
+    if (pn_has_extra_columns(p)) {
+        pn_gather(f, block, PN_FOLD_SUM, f->wide.sum, f->sums.sum);
         if (squares || pn_is_64_bit_int(t.dtype))
-            gather(f, block, PN_FOLD_SUM, f->wide.squares, f->sums.squares);
-        if (counted) gather(f, block, PN_FOLD_SUM, f->wide.count, f->sums.count);
+            pn_gather(f, block, PN_FOLD_SUM, f->wide.squares, f->sums.squares);
+        if (counted) pn_gather(f, block, PN_FOLD_SUM, f->wide.count, f->sums.count);
     }
     double count = (double)(block->steps * p->run * (p->copies / p->steps_per_row));
     if (!counted && (count != f->filled_count || f->is_scaled))
         PN_KERNEL(pn_totals_math)->fill(f->sums.count, count, p->tile);
     f->filled_count = counted || f->is_scaled ? 0 : count;
-}
-
-// ---- Minima and maxima ----
-
-void pn_extreme_block(pn_folder *f, const pn_block *block, char *extremes) {
-    const pn_fold_plan *p = f->plan;
-    pn_extreme_kernel *find = PN_KERNEL(pn_find_extremes);
-    bool greatest = p->args.kind == PN_FOLD_MAX;
-    pn_tile t = tile_of(f, block);
-    if (p->across && !has_extra_columns(p)) {
-        find(&t, greatest, !p->is_one_block, extremes);
-        return;
-    }
-    char *found = p->is_one_block ? extremes : (char *)f->sums.sum;
-    find(&t, greatest, false, has_extra_columns(p) ? (char *)f->wide.sum : found);
-    if (has_extra_columns(p)) gather(f, block, p->args.kind, f->wide.sum, found);
-    if (p->is_one_block) return;
-    t = pn_dense_row(found, block->unit.results, t.dtype);
-    find(&t, greatest, true, extremes);
 }

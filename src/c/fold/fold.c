@@ -1,5 +1,9 @@
 // Shares units and chunks among threads.
+#include <stdatomic.h>
+
+#include "core/schedule.h"
 #include "fold/chunk.h"
+#include "fold/compare.h"
 #include "platform/parallel.h"
 
 typedef struct {
@@ -7,6 +11,7 @@ typedef struct {
     const pn_consumer *consumer;
     uintptr_t workspaces, chunk_totals;
     int64_t workspace_bytes, totals_bytes;
+    atomic_uint_least64_t *settled; // for each split unit, a bit for each chunk that settled it
 } job;
 
 typedef struct {
@@ -31,13 +36,6 @@ static pn_totals totals_of_task(const job *j, int64_t task) {
                            j->plan->tile);
 }
 
-PN_INLINE pn_unit unit_at(const pn_fold_plan *p, int64_t index) {
-    int64_t first = index % p->tiles * p->tile;
-    pn_place at = pn_locate((pn_place){0}, &p->kept, index / p->tiles);
-    return (pn_unit){pn_advance(at, &p->result_loop, first),
-                     pn_min(p->tile, p->result_loop.size - first)};
-}
-
 static void merge(const pn_fold_plan *p, pn_totals into, pn_totals from, int64_t results) {
     pn_merge_totals(into, from, results, p->args.kind, p->summed, p->counted);
 }
@@ -51,9 +49,13 @@ static void run_units(void *context, int64_t begin, int64_t end, int thread) {
     bool folds = p->args.kind != PN_FOLD_NOTHING;
     pn_totals folded = folds ? pn_folded_totals(&w.folder, w.unit) : w.unit;
     for (int64_t index = begin; index < end; index++) {
-        pn_unit unit = unit_at(p, index);
+        pn_unit unit = pn_unit_at(p, index);
         if (folds) pn_fold_chunk(&w.folder, &unit, 0, &w.unit);
         for (int64_t chunk = 1; folds && chunk < p->chunks; chunk++) {
+            if (p->stops_early && pn_is_settled(p, w.unit, unit.results)) {
+                pn_note_schedule("fold: stopped early");
+                break;
+            }
             pn_fold_chunk(&w.folder, &unit, chunk, &w.chunk);
             merge(p, w.unit, w.chunk, unit.results);
         }
@@ -68,9 +70,17 @@ static void fold_chunks(void *context, int64_t begin, int64_t end, int thread) {
     workspace w;
     find_workspace(&w, j, thread);
     for (int64_t task = begin; task < end; task++) {
-        pn_unit unit = unit_at(p, task / p->chunks);
+        pn_unit unit = pn_unit_at(p, task / p->chunks);
         pn_totals totals = totals_of_task(j, task);
+        uint64_t bit = 1ull << task % p->chunks;
+        atomic_uint_least64_t *settled = &j->settled[task / p->chunks];
+        if (p->stops_early && *settled & (bit - 1)) { // an earlier chunk has the answer
+            pn_note_schedule("fold: stopped early");
+            pn_clear_totals(totals, unit.results, p->args.kind, p->summed, p->counted);
+            continue;
+        }
         pn_fold_chunk(&w.folder, &unit, task % p->chunks, &totals);
+        if (p->stops_early && pn_is_settled(p, totals, unit.results)) *settled |= bit;
     }
 }
 
@@ -80,7 +90,7 @@ static void consume_chunks(void *context, int64_t begin, int64_t end, int thread
     workspace w;
     find_workspace(&w, j, thread);
     for (int64_t first = begin / chunks * chunks; first < end; first += chunks) {
-        pn_unit unit = unit_at(j->plan, first / chunks);
+        pn_unit unit = pn_unit_at(j->plan, first / chunks);
         pn_totals totals = totals_of_task(j, first);
         j->consumer->take(j->consumer->context, &unit, &totals, pn_max(begin - first, 0),
                           pn_min(end - first, chunks), w.scratch);
@@ -90,12 +100,14 @@ static void consume_chunks(void *context, int64_t begin, int64_t end, int thread
 static void run_split(job *j, int threads, int64_t work) {
     const pn_fold_plan *p = j->plan;
     int64_t tasks = p->units * p->chunks;
+    atomic_uint_least64_t settled[PN_MOST_TASKS] = {0};
+    j->settled = settled;
     if (p->args.kind != PN_FOLD_NOTHING) {
         pn_parallel_balanced(tasks, threads, work / (1 + j->consumer->cost), fold_chunks, j);
         for (int64_t task = 0; task < tasks; task++)
             if (task % p->chunks)
                 merge(p, totals_of_task(j, task - task % p->chunks), totals_of_task(j, task),
-                      unit_at(p, task / p->chunks).results);
+                      pn_unit_at(p, task / p->chunks).results);
     }
     pn_parallel_balanced(tasks, j->consumer->cost ? threads : 1, work, consume_chunks, j);
 }
@@ -107,11 +119,14 @@ pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
                          : pn_is_extreme(p->args.kind) && p->across ? 2
                                                                     : 32;
     int64_t bytes = pn_turns(p->args.nest) * pn_size(p->args.dtype);
-    bool is_heavy = p->args.kind >= PN_FOLD_SQUARES || p->counted || p->summed >= PN_U32 ||
-                    p->summed <= PN_BF16;
+    bool is_heavy = pn_has_squares(p->args.kind) || p->counted ||
+                    (p->summed >= PN_U32 && p->summed != PN_BOOL) || p->summed <= PN_BF16;
     int64_t work = bytes * (1 + is_heavy + consumer->cost + 3 * p->stage_x) + results * per_result;
+    if (p->chunks > 1 && pn_settles_at_once(p)) work = 0;
     int threads = pn_threads_for(p->units * p->chunks, work);
     bool split = p->chunks > 1 && p->units % threads && p->units < 8 * threads;
+
+    pn_note_schedule(split ? "fold: split units" : "fold: whole units");
 
     job j = {.plan = p, .consumer = consumer};
     uintptr_t measured = 0;

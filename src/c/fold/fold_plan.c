@@ -1,5 +1,7 @@
 // Chooses how a nest meets the kernels.
+#include "core/schedule.h"
 #include "fold/fold.h"
+#include "fold/kernels/locate.h"
 
 enum {
     MIN_WIDTH = 16,   // a kernel row shorter than this wastes more than a strided copy costs
@@ -8,7 +10,7 @@ enum {
     MAX_RUN = 256,
     MAX_ROWS = 256, // along rows
     REVISITED_TILE_BYTES = 128 << 10,
-    MAX_TASKS = 64,
+    REREAD_BYTES = 64 << 10, // a block that is read twice in a row stays in the L2 cache
     MIN_CHUNK_BYTES = 128 << 10,
     MAX_SPLIT_RESULTS = 32 << 10, // the totals of all chunks stay under 2 MB
 };
@@ -31,14 +33,18 @@ static void sort_loops(pn_fold_plan *p) {
     p->kept.rank = p->reduced.rank = 0;
     for (int d = 0; d < p->args.nest->rank; d++) {
         pn_dim dim = p->args.nest->dims[d], outer = innermost(&p->reduced);
-        if (dim.step[PN_RESULT] == 0 && p->reduced.rank && runs_on(&outer, &dim, dim.size))
+        bool index_runs_on =
+            !pn_finds_index(p->args.kind) || outer.step[PN_INDEX] == dim.size * dim.step[PN_INDEX];
+        if (dim.step[PN_RESULT] == 0 && p->reduced.rank && runs_on(&outer, &dim, dim.size) &&
+            index_runs_on)
             dim.size *= pn_remove(&p->reduced, p->reduced.rank - 1).size;
         pn_append(dim.step[PN_RESULT] ? &p->kept : &p->reduced, dim);
     }
 }
 
-// The groups of a small sample are too few for a unit, so samples join them. Only the weights
-// keep such loops apart, and a unit of whole samples starts at the first weight.
+// In a group norm of small samples, one sample's groups are too few for a unit, so the loop over
+// samples joins the loop over groups. Only the weights had kept the two apart, and a unit of whole
+// samples starts at the first weight anyway.
 static void join_small_samples(pn_fold_plan *p) {
     if (p->kept.rank != 2) return;
     pn_dim outer = p->kept.dims[0], *inner = &p->kept.dims[1];
@@ -48,6 +54,7 @@ static void join_small_samples(pn_fold_plan *p) {
         outer.step[PN_Y] != inner->size * inner->step[PN_Y] ||
         outer.step[PN_RESULT] != inner->size * inner->step[PN_RESULT])
         return;
+    pn_note_schedule("fold: joined samples");
     p->inner_results = inner->size;
     inner->size *= outer.size, inner->step[PN_PARAM] = 0;
     pn_remove(&p->kept, 0);
@@ -71,6 +78,7 @@ static bool take_runs(pn_fold_plan *p) {
     if (run.size > MAX_RUN || steps.size < 8 || (!side_by_side && run.size > 4 * steps.size) ||
         p->inner_results)
         return false;
+    pn_note_schedule("fold: runs");
     p->reduced.rank--;
     take_loops(p, true, side_by_side ? p->kept.rank - 1 : -1, p->reduced.rank - 1);
     p->run = run.size, p->element = run;
@@ -80,7 +88,9 @@ static bool take_runs(pn_fold_plan *p) {
 static void choose_loops(pn_fold_plan *p) {
     pn_dim kept = innermost(&p->kept), reduced = innermost(&p->reduced);
     int last_kept = p->kept.rank - 1, last_reduced = p->reduced.rank - 1;
-    if (p->args.kind == PN_FOLD_NOTHING) {
+    if (p->args.result_group) {
+        take_loops(p, true, last_kept, pn_longest(&p->reduced));
+    } else if (p->args.kind == PN_FOLD_NOTHING) {
         take_loops(p, true, last_kept, last_reduced);
     } else if (innermost(p->args.nest).step[PN_RESULT]) {
         bool interleaved = runs_on(&reduced, &kept, kept.size) && kept.size * reduced.size >= 96;
@@ -110,8 +120,10 @@ static int64_t even_piece(int64_t total, int64_t most, int64_t granule) {
 static void choose_copies(pn_fold_plan *p, int64_t most) {
     int64_t width = p->tile * p->run, size = pn_size(p->summed);
     if (p->tile < p->result_loop.size || !runs_on(&p->steps, &p->element, width)) return;
+    p->copy_index_step = p->steps.step[PN_INDEX];
     if (innermost(&p->reduced).size >= MIN_WIDTH && width * p->steps.size <= most &&
         p->steps.size <= MAX_RUN) {
+        pn_note_schedule("fold: a loop in each row");
         p->copies = p->steps.size;
         p->steps = pn_remove(&p->reduced, p->reduced.rank - 1);
         return;
@@ -120,11 +132,14 @@ static void choose_copies(pn_fold_plan *p, int64_t most) {
     while (p->copies * width * size % strip && 2 * p->copies * width <= 512 &&
            8 * p->copies <= p->steps.size)
         p->copies *= 2;
-    // Rows of a page or more are so many streams to the prefetcher, which repays the wider sums.
+    // The prefetcher follows one stream of reads in each page. Rows of a page or more are read as
+    // several streams at once, which gains more than the wider sums cost.
     bool from_memory =
         p->steps.size * width * size >= 2 * PN_CACHE_BYTES && !p->stage_x && !p->stage_mask;
     while (from_memory && p->copies * width * size < PN_PAGE_BYTES) p->copies *= 2;
     p->steps_per_row = p->copies;
+    if (p->copies > 1)
+        pn_note_schedule(from_memory ? "fold: a page in each row" : "fold: steps in each row");
 }
 
 static int64_t whole_samples(const pn_fold_plan *p, int64_t results) {
@@ -134,28 +149,34 @@ static int64_t whole_samples(const pn_fold_plan *p, int64_t results) {
 static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     int size = pn_size(p->summed);
     bool staged = p->stage_x || p->stage_mask, extreme = pn_is_extreme(p->args.kind);
+    bool locates = pn_finds_index(p->args.kind), finds_both = p->args.kind == PN_FOLD_MIN_MAX;
+    bool only_compares = extreme && !p->counted && !locates; // and so has small totals
     int64_t stage_room = PN_STAGE_BYTES / size;
     if (p->across) {
         // With few steps the totals are most of the traffic, and should stay in the L1 cache.
-        int64_t most = staged                        ? pn_min(256, stage_room / 16)
-                       : extreme && !p->counted      ? pn_max(MAX_WIDTH, MAX_EXTREMES_BYTES / size)
-                       : all_steps >= 32             ? MAX_WIDTH
-                       : p->args.kind <= PN_FOLD_SUM ? 1024
-                                                     : 256;
+        int64_t most = staged            ? pn_min(256, stage_room / 16)
+                       : only_compares   ? pn_max(MAX_WIDTH, MAX_EXTREMES_BYTES / size)
+                       : all_steps >= 32 ? MAX_WIDTH
+                       : !pn_has_squares(p->args.kind) ? 1024
+                                                       : 256;
         p->tile = whole_samples(
             p, even_piece(p->result_loop.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
         choose_copies(p, most);
-        int64_t rows = extreme && !p->counted               ? 1 << 20
+        int64_t rows = locates                              ? pn_most_located_rows(size)
+                       : only_compares                      ? 1 << 20
                        : pn_is_float(p->summed) && !extreme ? PN_MAX_FLOAT_ROWS
                                                             : PN_MAX_INTEGER_ROWS;
-        if (staged) rows = pn_min(rows, stage_room / pn_round_up(p->copies * p->tile * p->run, 8));
+        int64_t width = p->copies * p->tile * p->run;
+        if (finds_both) rows = pn_min(rows, pn_max(16, REREAD_BYTES / (width * size)));
+        if (staged) rows = pn_min(rows, stage_room / pn_round_up(width, 8));
         p->block = rows * p->steps_per_row;
         return;
     }
     int64_t most = size <= 2 && !pn_is_float(p->summed)  ? PN_MAX_INTEGER_WIDTH
                    : size <= 4 && pn_is_float(p->summed) ? PN_MAX_F32_WIDTH
                                                          : PN_MAX_F64_WIDTH;
-    if (extreme && !p->counted) most = p->steps.size;
+    if (only_compares) most = p->steps.size;
+    if (locates || finds_both) most = pn_min(REREAD_BYTES / size, p->counted ? most : INT64_MAX);
     int64_t row = p->steps.size * size;
     int64_t rows =
         (p->args.revisited ? REVISITED_TILE_BYTES / all_steps / size : MIN_CHUNK_BYTES / row);
@@ -176,8 +197,8 @@ static void choose_group(pn_fold_plan *p) {
 }
 
 static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
-    if (p->units >= MAX_TASKS) return 1;
-    int64_t chunks = pn_ceil_div(MAX_TASKS, p->units);
+    if (p->units >= PN_MOST_TASKS) return 1;
+    int64_t chunks = pn_ceil_div(PN_MOST_TASKS, p->units);
     int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);
     if (p->args.kind == PN_FOLD_NOTHING) unit_bytes *= 4; // chunks cost nothing, and y may be wider
     // Clearing and merging a result costs about as much as folding this many elements into it.
@@ -187,26 +208,42 @@ static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
                                    MAX_SPLIT_RESULTS / (p->units * p->tile)));
     if (p->across && p->args.kind != PN_FOLD_NOTHING) {
         chunks = pn_min(chunks, all_steps / p->copies / 64);
-        // Each costs microseconds here, so their number and their size grow together.
+        // Clearing and merging wide totals takes microseconds, so the number of chunks grows only
+        // as the square root of the work.
         while (chunks * chunks * (MIN_CHUNK_BYTES / 4) > unit_bytes) chunks--;
     }
     // A power of two divides evenly among the usual numbers of cores.
     return chunks < 2 ? 1 : (int64_t)1 << (63 - __builtin_clzll((uint64_t)chunks));
 }
 
+static bool is_read_in_place(const pn_fold_args *args) {
+    // Minima and maxima that leave elements out count the rest with a sum kernel.
+    bool sums = !pn_is_extreme(args->kind) || args->mask || args->skipna;
+    return !args->swapped || pn_kernels_can_swap(args->dtype, !sums);
+}
+
+// Along rows, one bool can settle a result. An index is settled only if all later ones are higher.
+static bool can_stop_early(const pn_fold_plan *p) {
+    if (p->summed != PN_BOOL || !pn_is_extreme(p->args.kind) || p->across) return false;
+    return !pn_finds_index(p->args.kind) || (!p->reduced.rank && p->steps.step[PN_INDEX] > 0);
+}
+
 void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->args = *args;
+    p->args.swapped &= pn_size(args->dtype) > 1;
     p->summed = args->in_f64 && pn_is_float(args->dtype) ? PN_F64 : args->dtype;
     p->counted = args->mask || args->skipna;
-    p->steps.size = p->inner_results = 0, p->copies = p->run = p->steps_per_row = 1;
+    p->inner_results = args->result_group;
+    p->steps.size = p->copy_index_step = 0, p->copies = p->run = p->steps_per_row = 1;
     sort_loops(p);
     join_small_samples(p);
     choose_loops(p);
 
     bool is_row = (p->across ? p->result_loop.size * p->run : p->steps.size) > 1 &&
                   args->kind != PN_FOLD_NOTHING;
-    p->stage_x =
-        p->summed != args->dtype || (is_row && p->element.step[PN_X] != pn_size(args->dtype));
+    p->stage_x = p->summed != args->dtype ||
+                 (args->kind != PN_FOLD_NOTHING && !is_read_in_place(&p->args)) ||
+                 (is_row && p->element.step[PN_X] != pn_size(args->dtype));
     p->stage_mask = args->mask && is_row && p->element.step[PN_MASK] != 1;
 
     int64_t all_steps = pn_turns(&p->reduced) * p->steps.size;
@@ -217,4 +254,9 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->chunks = choose_chunks(p, all_steps);
     p->is_one_block = !p->reduced.rank && p->chunks == 1 && p->steps.size <= p->block &&
                       (p->steps.size < p->steps_per_row || p->steps.size % p->steps_per_row == 0);
+    p->stops_early = can_stop_early(p);
+    if (args->kind == PN_FOLD_NOTHING) return;
+    pn_note_schedule(p->across ? "fold: across" : "fold: along");
+    if (p->stage_x) pn_note_schedule("fold: staged x");
+    if (p->stage_mask) pn_note_schedule("fold: staged mask");
 }

@@ -66,6 +66,12 @@ static void run_staged(const applier *a, pn_affine_tile t) {
                                step.step[PN_X], x_size, t.width);
         t.x = a->raw, t.x_stride = t.width * x_size;
     }
+    if (args->x_is_swapped) {
+        for (int64_t r = 0; r < t.rows; r++)
+            PN_KERNEL(pn_swap_bytes)(a->raw + r * t.width * x_size, t.x + r * t.x_stride, x_size,
+                                     t.width);
+        t.x = a->raw, t.x_stride = t.width * x_size;
+    }
     if (converts) {
         PN_REAL_KERNEL(pn_load_reals, args->real)(a->reals, t.x, args->x_dtype, count);
         t.x = a->reals, t.dtype = args->real, t.x_stride = t.width * pn_size(args->real);

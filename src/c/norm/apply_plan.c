@@ -132,7 +132,8 @@ void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_pla
     int size = pn_size(args->y_dtype);
     p->takes_bytes = args->x_dtype == PN_U8 && args->y_dtype == PN_F32 && !args->weight &&
                      !args->bias && args->activation == PN_IDENTITY;
-    p->is_dense = p->element.step[PN_X] == pn_size(args->x_dtype) && p->element.step[PN_Y] == size;
+    p->is_dense = !args->x_is_swapped && p->element.step[PN_X] == pn_size(args->x_dtype) &&
+                  p->element.step[PN_Y] == size;
     int64_t bytes = pn_turns(args->nest) * size;
     p->stream = should_stream(args, bytes);
     // While a unit is written from cache, the next is fetched, so that reads and writes overlap.

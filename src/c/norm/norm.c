@@ -80,6 +80,7 @@ static pn_fold_args fold_args(const pn_norm_args *args) {
         .mask = args->mask,
         .skipna = args->skipna,
         .dtype = args->x_dtype,
+        .swapped = args->x_is_swapped,
         .kind = args->scaling == PN_GIVEN ? PN_FOLD_NOTHING
                 : about_zero              ? PN_FOLD_SQUARES
                                           : PN_FOLD_MOMENTS,

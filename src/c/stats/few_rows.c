@@ -2,40 +2,55 @@
 
 #include <stdatomic.h>
 
+#include "core/schedule.h"
+#include "fold/kernels/copy.h"
+#include "platform/parallel.h"
+#include "stats/flipped.h"
+
+enum { MOST_BYTES = 16 << 10 }; // of a unit's results
+
 typedef struct {
     const pn_finish_args *finish;
     const pn_fold_plan *plan;
     atomic_bool is_spoiled;
 } job;
 
-static bool fits(const pn_reduce_args *args, const pn_fold_plan *p) {
-    return p->args.kind == PN_FOLD_SUM && pn_is_float(p->summed) && !args->partials &&
-           args->finish.result_dtype == p->summed && p->across && p->is_one_block &&
-           p->steps.size <= p->group && p->copies * p->run == 1 &&
-           p->result_loop.step[PN_RESULT] == 1 && !p->stage_x && !p->counted;
+static bool fits(const pn_finish_args *finish, const pn_fold_plan *p) {
+    return p->args.kind == PN_FOLD_SUM && pn_is_float(p->summed) &&
+           finish->result_dtype == p->summed && p->across && p->is_one_block &&
+           p->steps.size <= p->group && p->copies * p->run == 1 && !p->stage_x && !p->counted &&
+           p->tile * pn_size(p->summed) <= MOST_BYTES;
 }
 
-static void sum_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
-                     int64_t end, void *scratch) {
-    (void)totals, (void)begin, (void)end, (void)scratch;
+static void sum_units(void *context, int64_t begin, int64_t end, int thread) {
+    (void)thread;
     job *j = context;
     const pn_fold_plan *p = j->plan;
-    pn_tile tile = {.x = p->args.x + unit->at.offset[PN_X],
-                    .rows = p->steps.size,
-                    .width = unit->results,
-                    .x_stride = p->steps.step[PN_X],
-                    .dtype = p->summed};
-    int divisor = j->finish->op == PN_MEAN ? (int)tile.rows : 1;
-    char *results = (char *)j->finish->result + unit->at.offset[PN_RESULT] * pn_size(p->summed);
     pn_few_rows_kernel *sum = PN_REAL_KERNEL(pn_sum_few_rows, pn_sum_precision(p->summed));
-    if (!j->is_spoiled && !sum(&tile, divisor, results)) j->is_spoiled = true;
+    int size = pn_size(p->summed), divisor = j->finish->op == PN_MEAN ? (int)p->steps.size : 1;
+    int64_t step = p->result_loop.step[PN_RESULT];
+    _Alignas(64) char dense[MOST_BYTES];
+    for (int64_t index = begin; index < end && !j->is_spoiled; index++) {
+        pn_unit unit = pn_unit_at(p, index);
+        pn_tile tile = {.x = p->args.x + unit.at.offset[PN_X],
+                        .rows = p->steps.size,
+                        .width = unit.results,
+                        .x_stride = p->steps.step[PN_X],
+                        .dtype = p->summed,
+                        .swapped = p->args.swapped};
+        char *results = (char *)j->finish->result + unit.at.offset[PN_RESULT] * size;
+        if (!sum(&tile, divisor, step == 1 ? results : dense)) j->is_spoiled = true;
+        if (step != 1) PN_KERNEL(pn_copy)(results, step * size, dense, size, size, unit.results);
+        pn_reverse_groups(j->finish, p, &unit);
+    }
 }
 
-bool pn_try_few_rows(const pn_reduce_args *args, pn_fold_plan *plan) {
-    if (!fits(args, plan)) return false;
-    job j = {&args->finish, plan, false};
-    plan->args.kind = PN_FOLD_NOTHING;
-    pn_status status = pn_fold(plan, &(pn_consumer){sum_unit, &j, 0, 0});
-    plan->args.kind = PN_FOLD_SUM;
-    return status == PN_OK && !j.is_spoiled;
+bool pn_try_few_rows(const pn_finish_args *finish, const pn_fold_plan *p) {
+    if (!fits(finish, p)) return false;
+    pn_note_schedule("stats: few rows");
+    job j = {finish, p, false};
+    int64_t elements = pn_turns(p->args.nest);
+    int64_t work = elements * pn_size(p->summed) + 8 * (elements / p->steps.size);
+    pn_parallel_balanced(p->units, pn_threads_for(p->units, work), work, sum_units, &j);
+    return !j.is_spoiled;
 }

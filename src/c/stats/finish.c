@@ -1,14 +1,10 @@
-// From totals to results in their dtype.
 #include "stats/finish.h"
 
 #include <math.h>
 #include <string.h>
 
+#include "core/reductions.h"
 #include "fold/kernels/copy.h"
-
-int64_t pn_finish_scratch_bytes(int64_t results) {
-    return 2 * results * (int64_t)sizeof(double) + 64;
-}
 
 // ---- Integer results: rounded half to even, then saturated ----
 
@@ -42,60 +38,99 @@ static void store_integers(const pn_finish_args *args, pn_totals t, int64_t resu
 
 // ---- Each kind of result ----
 
-static void finish_sums(const pn_finish_args *args, pn_totals t, int64_t results, double *values,
-                        char *out) {
-    pn_dtype dtype = args->result_dtype;
-    if (t.lo_is_zero && args->op == PN_SUM && pn_is_float(dtype)) {
-        PN_KERNEL(pn_store_reals_f64)(out, t.sum, dtype, results);
-        return;
-    }
-    PN_KERNEL(pn_totals_math)
-        ->sums_or_means(t, results, args->op == PN_MEAN, dtype == PN_F64 ? (double *)out : values);
-    if (!pn_is_float(dtype))
-        store_integers(args, t, results, values, out, pn_size(dtype));
-    else if (dtype != PN_F64)
-        PN_KERNEL(pn_store_reals_f64)(out, values, dtype, results);
+// Where the results of one unit go.
+typedef struct {
+    int64_t results, first, step;
+    int size;
+    double *spare;
+} placing;
+
+// Where to compute results for an array: in it, if they are neighbours there.
+static char *dense_place(const placing *p, void *array) {
+    return p->step == 1 || p->results == 1 ? (char *)array + p->first * p->size : (char *)p->spare;
 }
 
-static bool finish_extremes(const pn_finish_args *args, pn_totals t, int64_t results, bool counted,
-                            char *spare) {
-    int size = pn_size(args->x_dtype);
+static void place(const placing *p, void *array, const void *dense) {
+    char *to = (char *)array + p->first * p->size;
+    if (to != dense) PN_KERNEL(pn_copy)(to, p->step * p->size, dense, p->size, p->size, p->results);
+}
+
+static void finish_sums(const pn_finish_args *args, pn_totals t, const placing *p, double *values) {
+    pn_dtype dtype = args->result_dtype;
+    char *out = dense_place(p, args->result);
+    if (t.lo_is_zero && args->op == PN_SUM && pn_is_float(dtype) &&
+        !pn_sums_are_scaled(args->x_dtype))
+        values = t.sum;
+    else
+        PN_KERNEL(pn_totals_math)
+            ->sums_or_means(t, p->results, args->x_dtype, args->op == PN_MEAN,
+                            values = dtype == PN_F64 ? (double *)out : values);
+    if (!pn_is_float(dtype))
+        store_integers(args, t, p->results, values, out, p->size);
+    else if ((char *)values != out)
+        PN_KERNEL(pn_store_reals_f64)(out, values, dtype, p->results);
+    place(p, args->result, out);
+}
+
+static void finish_moments(const pn_finish_args *args, pn_totals t, const placing *p,
+                           double *values) {
+    const pn_totals_kernels *math = PN_KERNEL(pn_totals_math);
+    char *out = dense_place(p, args->result);
+    if (args->op == PN_MEAN_STD) {
+        double *std = out == (char *)p->spare ? values : args->std + p->first;
+        math->mean_std(t, p->results, args->ddof, args->std_squared, (double *)out, std);
+        place(p, args->std, std);
+    } else {
+        math->mean_std(t, p->results, args->ddof, args->op == PN_VAR, p->spare, values);
+        PN_KERNEL(pn_store_reals_f64)(out, values, args->result_dtype, p->results);
+    }
+    place(p, args->result, out);
+}
+
+static bool finish_extremes(const pn_finish_args *args, pn_totals t, char *extremes,
+                            const placing *p, bool counted, void *array) {
+    bool found = true;
     if (args->initial) {
-        PN_KERNEL(pn_copy)(spare, size, args->initial, 0, size, results);
-        pn_fold_kind kind = args->op == PN_MAX ? PN_FOLD_MAX : PN_FOLD_MIN;
-        pn_merge_totals(t, (pn_totals){.sum = (double *)spare}, results, kind, args->x_dtype,
-                        false);
-        return true;
+        PN_KERNEL(pn_copy)((char *)p->spare, p->size, args->initial, 0, p->size, p->results);
+        pn_merge_extremes(extremes, (char *)p->spare, p->results, args->x_dtype,
+                          args->op == PN_MAX);
     }
-    for (int64_t i = 0; counted && i < results; i++) {
+    for (int64_t i = 0; counted && !args->initial && i < p->results; i++) {
         if (t.count[i] > 0) continue;
-        if (!args->skipna) return false;
-        PN_KERNEL(pn_store_reals_f64)((char *)t.sum + i * size, &(double){NAN}, args->x_dtype, 1);
+        if (!args->skipna)
+            found = false;
+        else
+            PN_KERNEL(pn_store_reals_f64)(extremes + i * p->size, &(double){NAN}, args->x_dtype, 1);
     }
-    return true;
+    if (args->x_dtype == PN_BOOL)
+        for (int64_t i = 0, results = p->results; i < results; i++) extremes[i] = extremes[i] != 0;
+    place(p, array, extremes);
+    return found;
+}
+
+static bool finish_indices(const pn_finish_args *args, pn_totals t, const placing *p,
+                           bool counted) {
+    int64_t signs = 0;
+    for (int64_t i = 0; counted && i < p->results; i++) signs |= t.indices[i];
+    place(p, args->result, t.indices);
+    return signs >= 0;
 }
 
 bool pn_finish_totals(const pn_finish_args *args, const pn_totals *totals, int64_t results,
-                      bool counted, int64_t first, int64_t step, void *scratch) {
+                      bool counted, int64_t first, int64_t step, double *scratch) {
     pn_totals t = *totals;
-    int size = pn_size(args->result_dtype);
-    char *result = (char *)args->result + first * size;
-    double *values = scratch, *spare = values + results;
-    bool is_dense = step == 1 || results == 1, found = true;
-    char *dense = is_dense ? result : (char *)spare;
-    if (args->op == PN_MEAN_STD) {
-        double *std = args->std + first;
-        PN_KERNEL(pn_totals_math)
-            ->mean_std(t, results, args->ddof, args->std_squared, (double *)dense,
-                       is_dense ? std : values);
-        if (!is_dense)
-            PN_KERNEL(pn_copy)((char *)std, step * size, (char *)values, size, size, results);
-    } else if (args->op == PN_MIN || args->op == PN_MAX) {
-        found = finish_extremes(args, t, results, counted, (char *)spare);
-        dense = (char *)t.sum;
-    } else {
-        finish_sums(args, t, results, values, dense);
+    placing p = {results, first, step, pn_size(args->result_dtype), scratch + results};
+    switch (pn_describe(args->op).gathers) {
+    case PN_GATHERS_SUM: finish_sums(args, t, &p, scratch); break;
+    case PN_GATHERS_MOMENTS: finish_moments(args, t, &p, scratch); break;
+    case PN_GATHERS_LEAST:
+    case PN_GATHERS_GREATEST:
+        return finish_extremes(args, t, t.extremes, &p, counted, args->result);
+    case PN_GATHERS_BOTH_EXTREMES:
+        finish_extremes(args, t, t.extremes, &p, counted, args->result);
+        return finish_extremes(args, t, t.maxima, &p, counted, args->maximum);
+    case PN_GATHERS_LEAST_INDEX:
+    case PN_GATHERS_GREATEST_INDEX: return finish_indices(args, t, &p, counted);
     }
-    if (dense != result) PN_KERNEL(pn_copy)(result, step * size, dense, size, size, results);
-    return found;
+    return true;
 }

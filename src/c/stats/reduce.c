@@ -1,159 +1,126 @@
-// The reductions, and their partial results.
-#include <math.h>
+// A reduction of a whole array: fold each unit, and finish its results.
+#include "stats/reduce.h"
+
 #include <stdatomic.h>
-#include <string.h>
 
 #include "core/reductions.h"
+#include "core/schedule.h"
+
 #include "stats/few_rows.h"
 #include "stats/finish.h"
+#include "stats/flipped.h"
 
 static pn_fold_kind kind_of(pn_reduction op, pn_dtype dtype) {
     switch (pn_describe(op).gathers) {
+    case PN_GATHERS_SUM: return PN_FOLD_SUM;
+    case PN_GATHERS_MOMENTS: return pn_is_small_int(dtype) ? PN_FOLD_SQUARES : PN_FOLD_MOMENTS;
     case PN_GATHERS_LEAST: return PN_FOLD_MIN;
     case PN_GATHERS_GREATEST: return PN_FOLD_MAX;
-    case PN_GATHERS_SUM: return PN_FOLD_SUM;
-    default: return pn_is_small_int(dtype) ? PN_FOLD_SQUARES : PN_FOLD_MOMENTS;
+    case PN_GATHERS_BOTH_EXTREMES: return PN_FOLD_MIN_MAX;
+    case PN_GATHERS_LEAST_INDEX: return PN_FOLD_ARGMIN;
+    case PN_GATHERS_GREATEST_INDEX: return PN_FOLD_ARGMAX;
     }
+    __builtin_unreachable();
 }
 
-// ---- Between totals and partial results ----
-
-static void normalise(double total, double lo, double *hi_out, double *lo_out) {
-    lo = isfinite(lo) ? lo : 0;
-    double hi = total + lo, from_lo = hi - total;
-    *hi_out = hi;
-    *lo_out = isfinite(hi) ? (total - (hi - from_lo)) + (lo - from_lo) : 0;
+void pn_plan_reduction(pn_fold_plan *plan, pn_reduction op, const pn_reduce_args *args,
+                       int64_t result_group) {
+    pn_plan_fold(plan, &(pn_fold_args){.nest = args->nest,
+                                       .x = args->x,
+                                       .mask = args->mask,
+                                       .dtype = args->finish.x_dtype,
+                                       .kind = kind_of(op, args->finish.x_dtype),
+                                       .swapped = args->x_is_swapped,
+                                       .skipna = args->finish.skipna,
+                                       .first_index = args->first_index,
+                                       .result_group = result_group});
 }
-
-static pn_partial partial_of(pn_totals t, int64_t i, pn_fold_kind kind, int size, bool counted) {
-    pn_partial p = {.sum = {.count = counted || !pn_is_extreme(kind) ? t.count[i] : 1}};
-    if (pn_is_extreme(kind)) {
-        memcpy(p.extreme.value, (char *)t.sum + i * size, size);
-    } else if (kind == PN_FOLD_MOMENTS) {
-        double dropped;
-        normalise(t.sum[i], t.sum_lo[i], &p.moments.s1, &dropped);
-        normalise(t.squares[i], t.squares_lo[i], &p.moments.s2, &dropped);
-        p.moments.pivot = t.pivot[i], p.moments.scale = t.scale[i];
-    } else {
-        normalise(t.sum[i], t.sum_lo[i], &p.sum.hi, &p.sum.lo);
-        if (kind == PN_FOLD_SQUARES)
-            normalise(t.squares[i], t.squares_lo[i], &p.sum.squares_hi, &p.sum.squares_lo);
-    }
-    return p;
-}
-
-static void load_partials(pn_totals t, const pn_partial *partials, int64_t results,
-                          pn_fold_kind kind, pn_dtype dtype) {
-    pn_clear_totals(t, results, kind, dtype, true);
-    for (int64_t i = 0; i < results; i++) {
-        const pn_partial *p = &partials[i];
-        if (p->sum.count == 0) continue;
-        t.count[i] = p->sum.count;
-        if (pn_is_extreme(kind)) {
-            memcpy((char *)t.sum + i * pn_size(dtype), p->extreme.value, pn_size(dtype));
-        } else if (kind == PN_FOLD_MOMENTS) {
-            t.sum[i] = p->moments.s1, t.squares[i] = p->moments.s2;
-            t.pivot[i] = p->moments.pivot, t.scale[i] = p->moments.scale;
-        } else {
-            t.sum[i] = p->sum.hi, t.sum_lo[i] = p->sum.lo;
-            t.squares[i] = p->sum.squares_hi, t.squares_lo[i] = p->sum.squares_lo;
-        }
-    }
-}
-
-// ---- Reducing ----
 
 typedef struct {
-    const pn_reduce_args *args;
+    const pn_finish_args *finish;
     const pn_fold_plan *plan;
     atomic_bool lacks_result;
 } reduction;
 
-static void take_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
-                      int64_t end, void *scratch) {
-    (void)begin, (void)end;
-    reduction *r = context;
-    const pn_finish_args *finish = &r->args->finish;
-    bool counted = r->plan->counted;
-    int64_t step = r->plan->result_loop.step[PN_RESULT];
-    if (!r->args->partials) {
-        if (!pn_finish_totals(finish, totals, unit->results, counted, unit->at.offset[PN_RESULT],
-                              step, scratch))
-            atomic_store(&r->lacks_result, true);
-        return;
-    }
-    pn_fold_kind kind = r->plan->args.kind;
-    pn_totals t = *totals;
-    if (finish->op == PN_MOMENTS && kind == PN_FOLD_SQUARES) {
-        // Merging into nothing moves the exact sums to a pivot at the mean.
-        pn_totals centred = pn_carve_totals(&(uintptr_t){(uintptr_t)scratch}, unit->results);
-        kind = PN_FOLD_MOMENTS;
-        pn_clear_totals(centred, unit->results, kind, PN_F64, true);
-        pn_merge_totals(centred, t, unit->results, kind, PN_F64, true);
-        t = centred;
-    }
-    for (int64_t i = 0; i < unit->results; i++)
-        r->args->partials[unit->at.offset[PN_RESULT] + i * step] =
-            partial_of(t, i, kind, pn_size(finish->x_dtype), counted);
-}
+typedef void unit_taker(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
+                        int64_t end, void *scratch);
 
-static int64_t totals_bytes(int64_t results) {
-    uintptr_t measured = 0;
-    pn_carve_totals(&measured, results);
-    return pn_carved_bytes(measured);
-}
-
-pn_status pn_reduce(const pn_reduce_args *args) {
-    pn_dtype dtype = args->finish.x_dtype;
-    pn_fold_plan plan;
-    pn_plan_fold(&plan, &(pn_fold_args){.nest = args->nest,
-                                        .x = args->x,
-                                        .mask = args->mask,
-                                        .dtype = dtype,
-                                        .kind = kind_of(args->finish.op, dtype),
-                                        .skipna = args->finish.skipna});
-    if (pn_try_few_rows(args, &plan)) return PN_OK;
-    reduction r = {args, &plan, false};
-    int64_t scratch = args->partials ? totals_bytes(plan.tile) : pn_finish_scratch_bytes(plan.tile);
-    pn_status status = pn_fold(&plan, &(pn_consumer){take_unit, &r, scratch, 0});
+static pn_status fold_into(unit_taker *take, const pn_finish_args *finish,
+                           const pn_fold_plan *plan) {
+    reduction r = {finish, plan, false};
+    int64_t scratch = PN_FINISH_SCRATCH_WORDS(plan->tile) * (int64_t)sizeof(double);
+    pn_status status = pn_fold(plan, &(pn_consumer){take, &r, scratch, 0});
     return status == PN_OK && r.lacks_result ? PN_NOTHING_SELECTED : status;
 }
 
-// ---- Partial results, a batch at a time ----
-
-enum { BATCH = 256 };
-
-pn_status pn_finish(const pn_finish_args *args, const pn_partial *partials, int64_t count) {
-    char *memory = malloc((size_t)(pn_finish_scratch_bytes(BATCH) + totals_bytes(BATCH)));
-    if (!memory) return PN_NO_MEMORY;
-    pn_totals t =
-        pn_carve_totals(&(uintptr_t){(uintptr_t)(memory + pn_finish_scratch_bytes(BATCH))}, BATCH);
-    bool found = true;
-    for (int64_t first = 0; first < count; first += BATCH) {
-        int64_t results = pn_min(BATCH, count - first);
-        load_partials(t, partials + first, results, kind_of(args->op, args->x_dtype),
-                      args->x_dtype);
-        found &= pn_finish_totals(args, &t, results, true, first, 1, memory);
-    }
-    free(memory);
-    return found ? PN_OK : PN_NOTHING_SELECTED;
+static void finish_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
+                        int64_t end, void *scratch) {
+    (void)begin, (void)end;
+    reduction *r = context;
+    if (!pn_finish_totals(r->finish, totals, unit->results, r->plan->counted,
+                          unit->at.offset[PN_RESULT], r->plan->result_loop.step[PN_RESULT],
+                          scratch))
+        r->lacks_result = true;
+    pn_reverse_groups(r->finish, r->plan, unit);
 }
 
-pn_status pn_merge(pn_reduction op, pn_dtype dtype, pn_partial *into, const pn_partial *from,
-                   int64_t count) {
-    char *memory = malloc((size_t)(2 * totals_bytes(BATCH)));
-    if (!memory) return PN_NO_MEMORY;
-    uintptr_t cursor = (uintptr_t)memory;
-    pn_totals a = pn_carve_totals(&cursor, BATCH), b = pn_carve_totals(&cursor, BATCH);
-    pn_fold_kind kind = kind_of(op, dtype);
-    for (int64_t first = 0; first < count; first += BATCH) {
-        int64_t results = pn_min(BATCH, count - first);
-        load_partials(a, into + first, results, kind, dtype);
-        load_partials(b, from + first, results, kind, dtype);
-        pn_merge_totals(a, b, results, kind, dtype, true);
-        for (int64_t i = 0; i < results; i++)
-            into[first + i] = partial_of(a, i, kind, pn_size(dtype), true);
+// ---- Finding out, before anything is written, whether a mask leaves a result with nothing ----
+
+static bool may_lack_result(const pn_reduce_args *args) {
+    return pn_is_extreme(kind_of(args->finish.op, args->finish.x_dtype)) && args->mask &&
+           !args->finish.initial && !args->finish.skipna;
+}
+
+static void check_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
+                       int64_t end, void *scratch) {
+    (void)begin, (void)end, (void)scratch;
+    if (memchr(totals->extremes, 0, (size_t)unit->results))
+        ((reduction *)context)->lacks_result = true;
+}
+
+// This is the maximum of the mask as bools, without the loops along which it is broadcast.
+static pn_status check_mask(const pn_reduce_args *args) {
+    pn_note_schedule("stats: mask checked first");
+    pn_nest nest;
+    nest.rank = 0;
+    for (int d = 0; d < args->nest->rank; d++) {
+        const pn_dim *dim = &args->nest->dims[d];
+        pn_dim of_mask = {dim->size,
+                          {[PN_X] = dim->step[PN_MASK], [PN_RESULT] = dim->step[PN_RESULT]}};
+        if (dim->step[PN_MASK]) pn_append(&nest, of_mask);
     }
-    free(memory);
-    return PN_OK;
+    pn_fold_plan plan;
+    pn_plan_fold(&plan, &(pn_fold_args){.nest = &nest,
+                                        .x = (const char *)args->mask,
+                                        .dtype = PN_BOOL,
+                                        .kind = PN_FOLD_MAX});
+    return fold_into(check_unit, NULL, &plan);
+}
+
+static pn_status reduce(const pn_reduce_args *args, int64_t result_group) {
+    pn_fold_plan plan;
+    pn_plan_reduction(&plan, args->finish.op, args, result_group);
+    if (pn_try_few_rows(&args->finish, &plan)) return PN_OK;
+    return fold_into(finish_unit, &args->finish, &plan);
+}
+
+pn_status pn_reduce(const pn_reduce_args *args) {
+    pn_status status = args->all_or_nothing && may_lack_result(args) ? check_mask(args) : PN_OK;
+    if (status != PN_OK) return status;
+    pn_joined joined;
+    if (!pn_join_flipped(&joined, args->nest)) return reduce(args, 0);
+    pn_reduce_args moved = *args;
+    pn_finish_args *finish = &moved.finish;
+    int64_t bytes = joined.shift * pn_size(finish->result_dtype);
+    moved.nest = &joined.nest, finish->result = (char *)finish->result + bytes;
+    if (finish->std) finish->std += joined.shift;
+    if (finish->maximum) finish->maximum = (char *)finish->maximum + bytes;
+    return reduce(&moved, joined.group);
+}
+
+pn_status pn_reduce_nothing(const pn_finish_args *finish) {
+    _Alignas(64) double memory[PN_TOTALS_WORDS(1)], scratch[PN_FINISH_SCRATCH_WORDS(1)];
+    pn_totals totals = pn_carve_totals(&(uintptr_t){(uintptr_t)memory}, 1);
+    pn_clear_totals(totals, 1, kind_of(finish->op, finish->x_dtype), finish->x_dtype, true);
+    return pn_finish_totals(finish, &totals, 1, true, 0, 1, scratch) ? PN_OK : PN_NOTHING_SELECTED;
 }

@@ -11,7 +11,15 @@ typedef void pn_copy_kernel(char *to, int64_t to_stride, const char *from, int64
                             int size, int64_t count);
 PN_DECLARE_KERNEL(pn_copy_kernel, pn_copy);
 
-// Its plain loop, to inline where `size` is a constant.
+// Copies dense elements, reversing the bytes of each. `to` may be `from`.
+typedef void pn_swap_kernel(char *to, const char *from, int size, int64_t count);
+PN_DECLARE_KERNEL(pn_swap_kernel, pn_swap_bytes);
+
+// Reverses, in place, each of `groups` consecutive groups of `length` elements.
+typedef void pn_reverse_kernel(char *array, int size, int64_t length, int64_t groups);
+PN_DECLARE_KERNEL(pn_reverse_kernel, pn_reverse_each);
+
+// pn_copy's plain loop, to inline where `size` is a constant.
 PN_INLINE void pn_copy_spaced(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                               int size, int64_t count) {
 #pragma GCC unroll 4

@@ -3,13 +3,14 @@
 // unsigned order into signed, and half floats are ordered as integers.
 // Also compiled for: avx512
 #include "fold/kernels/fold.h"
-#include "simd/simd.h"
+#include "simd/swap.h"
 
 // Constants that choose a specialisation. Values are compared as `dtype`, after flipping if
 // `keyed`.
 typedef struct {
     pn_dtype dtype;
     bool greatest, keyed, guarded;
+    bool swapped; // where guarded, known only at run time
 } variant;
 
 typedef struct {
@@ -61,6 +62,7 @@ PN_INLINE vint winner(vint a, vint b, variant k) {
 PN_INLINE vint load(const pn_tile *t, int64_t row, int64_t at, int count, order o, variant k) {
     int size = pn_size(k.dtype);
     vint v = vi_load_some(t->x + row * t->x_stride + at * size, count, lanes_of(k), size);
+    if (size > 1 && k.swapped) v = vi_swap_bytes(v, 8 * size);
     vint key = to_key(v, o, k);
     if (count != lanes_of(k)) key = vi_select(vi_first_bytes(count * size), key, o.neutral);
     if (!k.guarded) return key;
@@ -181,7 +183,8 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
 }
 
 #define FOLD(dtype, greatest_, keyed, guarded)                                                     \
-    fold_tile(t, greatest, resume, out, (variant){dtype, greatest_, keyed, guarded})
+    fold_tile(t, greatest, resume, out,                                                            \
+              (variant){dtype, greatest_, keyed, guarded, guarded && t->swapped})
 
 static int64_t fold_unkeyed(const pn_tile *t, bool greatest, bool resume, char *out) {
 #define CASE(dtype)                                                                                \
@@ -200,6 +203,15 @@ static int64_t fold_unkeyed(const pn_tile *t, bool greatest, bool resume, char *
 
 static int64_t fold_keyed(const pn_tile *t, bool greatest, bool resume, char *out) {
     bool guarded = t->mask || t->skipna;
+#define SWAPPED(dtype)                                                                             \
+    fold_tile(t, greatest, resume, out, (variant){dtype, false, true, false, true})
+    if (t->swapped && !guarded) {
+        if (t->dtype == PN_F32) return SWAPPED(PN_F32);
+        if (t->dtype == PN_F64) return SWAPPED(PN_F64);
+        if (t->dtype == PN_I16 || t->dtype == PN_U16) return SWAPPED(PN_I16);
+        guarded = true;
+    }
+#undef SWAPPED
 #define EITHER(dtype) (guarded ? FOLD(dtype, false, true, true) : FOLD(dtype, false, true, false))
     switch (t->dtype) {
     case PN_F16:
@@ -218,7 +230,7 @@ static int64_t fold_keyed(const pn_tile *t, bool greatest, bool resume, char *ou
 }
 
 void PN_DEFINE_KERNEL(pn_find_extremes)(const pn_tile *t, bool greatest, bool resume, char *out) {
-    int64_t done = t->mask || t->skipna ? 0 : fold_unkeyed(t, greatest, resume, out);
+    int64_t done = t->mask || t->skipna || t->swapped ? 0 : fold_unkeyed(t, greatest, resume, out);
     if (done == t->rows) return;
     pn_tile rest = *t;
     rest.x += done * t->x_stride, rest.rows -= done;

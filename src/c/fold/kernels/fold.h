@@ -16,6 +16,11 @@ typedef struct {
     int group;    // across rows, how many are read side by side: a power of two
 } pn_tile;
 
+// Whether the kernels take a swapped tile. The sums do for the dtypes that files commonly hold.
+PN_INLINE bool pn_kernels_can_swap(pn_dtype dtype, bool compares) {
+    return compares || dtype == PN_F32 || dtype == PN_F64 || pn_is_small_int(dtype);
+}
+
 // A long row is read as four streams side by side, which memory serves a quarter faster than one.
 // This gives the bytes of each, or 0: an odd number of cache lines, so that they share no set.
 PN_INLINE int64_t pn_stream_bytes(int64_t row_bytes) {

@@ -25,6 +25,12 @@ PN_INLINE bool is_finite(double value) { return fabs(value) <= DBL_MAX; }
 // An infinite total leaves NaN in its low word.
 PN_INLINE double whole(double total, double lo) { return total + (is_finite(lo) ? lo : 0); }
 
+// What rounding took from sum = a + b: Knuth's two-sum.
+PN_INLINE double rounding_error(double a, double b, double sum) {
+    double from_b = sum - a;
+    return (a - (sum - from_b)) + (b - from_b);
+}
+
 typedef union {
     double real;
     int64_t bits;

@@ -2,19 +2,23 @@
 // other is reached by flipping the top bit, which moves every value by `bias`.
 // Also compiled for: avx512 neon_dot
 #include "fold/kernels/fold.h"
-#include "simd/simd.h"
+#include "simd/swap.h"
 
 // Constants that choose a specialisation.
 typedef struct {
     int bits;
     bool squares, masked;
+    bool recoded; // bytes are bools, or 16-bit values swapped; where masked, known only at run time
 } variant;
 
 // Loads elements [at, at + count) of a row; those not selected are 0 and marked in `dropped`.
 PN_INLINE vint load(const char *x, const uint8_t *mask, int64_t at, int count, vint flip,
                     vint *dropped, variant k) {
     int size = k.bits / 8, lanes = VECTOR_BYTES / size;
-    vint v = vi_xor(vi_load_some(x + at * size, count, lanes, size), flip);
+    vint v = vi_load_some(x + at * size, count, lanes, size);
+    if (k.recoded)
+        v = size == 1 ? vi_extreme(v, vi_set(1, 8), 8, false, false) : vi_swap_bytes(v, 16);
+    v = vi_xor(v, flip);
     if (k.masked) return vi_and_not(v, *dropped = vi_load_unselected(mask + at, count, k.bits));
     return count == lanes ? v : vi_and(v, vi_first_bytes(count * size));
 }
@@ -207,11 +211,13 @@ PN_INLINE void sum_tile(const pn_tile *tile, const pn_sums *sums, variant k) {
     int top_bit = 1 << (k.bits - 1);
     int bias = top_bit * (loop_is_signed - pn_is_signed_int(t.dtype));
     vint flip = vi_set(bias ? top_bit : 0, k.bits);
-    if (t.across && (bias || k.masked))
+    bool flips =
+        bias || k.masked || k.recoded; // only the commonest loops have a copy that does not
+    if (t.across && flips)
         sum_across(&t, &out, out.scratch, flip, k);
     else if (t.across)
         sum_across(&t, &out, out.scratch, vi_zero(), k);
-    else if (bias)
+    else if (flips)
         sum_rows(&t, &out, flip, k);
     else
         sum_rows(&t, &out, vi_zero(), k);
@@ -219,14 +225,19 @@ PN_INLINE void sum_tile(const pn_tile *tile, const pn_sums *sums, variant k) {
 }
 
 PN_INLINE void sum_width(const pn_tile *t, const pn_sums *out, int bits) {
+    bool recoded = bits == 8 ? t->dtype == PN_BOOL : t->swapped;
     if (out->squares && t->mask)
-        sum_tile(t, out, (variant){bits, true, true});
+        sum_tile(t, out, (variant){bits, true, true, recoded});
+    else if (out->squares && recoded)
+        sum_tile(t, out, (variant){bits, true, false, true});
     else if (out->squares)
-        sum_tile(t, out, (variant){bits, true, false});
+        sum_tile(t, out, (variant){bits, true, false, false});
     else if (t->mask)
-        sum_tile(t, out, (variant){bits, false, true});
+        sum_tile(t, out, (variant){bits, false, true, recoded});
+    else if (recoded)
+        sum_tile(t, out, (variant){bits, false, false, true});
     else
-        sum_tile(t, out, (variant){bits, false, false});
+        sum_tile(t, out, (variant){bits, false, false, false});
 }
 
 void PN_DEFINE_KERNEL(pn_sum_integers)(const pn_tile *tile, const pn_sums *out) {

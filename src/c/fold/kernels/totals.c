@@ -2,9 +2,8 @@
 
 static void add(double *total, double *lo, const double *addend, int64_t results) {
     EACH_RESULT(i) {
-        double a = total[i], b = addend[i], sum = a + b, from_b = sum - a; // Knuth's two-sum
-        total[i] = sum;
-        lo[i] += (a - (sum - from_b)) + (b - from_b);
+        double a = total[i], b = addend[i];
+        total[i] = a + b, lo[i] += rounding_error(a, b, a + b);
     }
 }
 
@@ -14,14 +13,28 @@ static void add_plain(double *total, const double *addend, int64_t results) {
 
 static void fill(double *array, double value, int64_t results) { EACH_RESULT(i) array[i] = value; }
 
-static bool newly_spoiled(const double *total, const double *block, int64_t results) {
-    // Adding one to a full exponent field carries into the sign.
-    uint64_t carries = 0;
-    EACH_RESULT(i)
-    carries |= ((uint64_t)(double_bits){block[i]}.bits & 0x7ffull << 52) + (1ull << 52);
+static bool may_have_overflowed(const double *total, const double *block, int64_t results) {
+    // Adding `excess` to a magnitude that is too large, or NaN, carries into the sign bit.
+    uint64_t excess = (1ull << 63) - (uint64_t)(double_bits){PN_LARGEST_PLAIN_SUM}.bits,
+             carries = 0;
+    EACH_RESULT(i) carries |= (uint64_t)(double_bits){fabs(block[i])}.bits + excess;
+    // A NaN total stays NaN, and an infinite one is not changed by more of the same infinity.
     for (int64_t i = 0; carries >> 63 && i < results; i++)
-        if (is_finite(total[i]) && !is_finite(block[i])) return true;
+        if (!(fabs(block[i]) < PN_LARGEST_PLAIN_SUM) && !isnan(total[i]) &&
+            !(isinf(total[i]) && total[i] == block[i]))
+            return true;
     return false;
+}
+
+static void merge_scaled_sums(pn_totals into, pn_totals from, int64_t results) {
+    EACH_RESULT(i) {
+        double scale = into.scale[i] < from.scale[i] ? into.scale[i] : from.scale[i];
+        double by_a = scale * inverse_of_power(into.scale[i]), a = into.sum[i] * by_a;
+        double by_b = scale * inverse_of_power(from.scale[i]), b = from.sum[i] * by_b;
+        double lo = into.sum_lo[i] * by_a + from.sum_lo[i] * by_b;
+        into.sum[i] = a + b, into.sum_lo[i] = lo + rounding_error(a, b, a + b);
+        into.scale[i] = scale;
+    }
 }
 
 // ---- Keeping the pivot and scale fit ----
@@ -107,14 +120,28 @@ static void merge_moments(pn_totals into, pn_totals from, int64_t results, bool 
 
 // ---- Results ----
 
-static void sums_or_means(pn_totals t, int64_t results, bool means, double *out) {
-    if (means)
-        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]) / t.count[i];
-    else
-        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]);
+// The mean of finite values is finite, although rounding may carry it just past the largest.
+PN_INLINE double within(double mean, double largest) {
+    return (fabs(mean) > largest) & is_finite(mean) ? copysign(largest, mean) : mean;
 }
 
-// The quotient of such a total cannot round onto a half that it is not.
+static void sums_or_means(pn_totals t, int64_t results, pn_dtype x_dtype, bool means, double *out) {
+    if (x_dtype == PN_F64 && means) {
+        EACH_RESULT(i) {
+            double mean = whole(t.sum[i], t.sum_lo[i]) / t.count[i];
+            out[i] = within(mean, DBL_MAX * t.scale[i]) * inverse_of_power(t.scale[i]);
+        }
+    } else if (x_dtype == PN_F64) {
+        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]) * inverse_of_power(t.scale[i]);
+    } else if (means) {
+        EACH_RESULT(i) out[i] = within(whole(t.sum[i], t.sum_lo[i]) / t.count[i], FLT_MAX);
+    } else {
+        EACH_RESULT(i) out[i] = whole(t.sum[i], t.sum_lo[i]);
+    }
+}
+
+// For a total below 2^51, a quotient that rounds to an integer and a half is exactly that, so
+// rounding it again is right.
 PN_INLINE bool round_sized(pn_totals t, const double *values, int64_t results, double low,
                            double high, char *out, int size) {
     int64_t doubtful = 0;
@@ -160,6 +187,6 @@ static void mean_std(pn_totals t, int64_t results, double ddof, bool squared, do
 }
 
 const pn_totals_kernels PN_DEFINE_KERNEL(pn_totals_math) = {
-    add,      add_plain,     fill,          newly_spoiled, rescale,
-    recentre, merge_moments, sums_or_means, round_small,   mean_std,
+    add,      add_plain,     fill,          may_have_overflowed, merge_scaled_sums, rescale,
+    recentre, merge_moments, sums_or_means, round_small,         mean_std,
 };

@@ -18,12 +18,17 @@ PN_INLINE void convert(char *restrict to, pn_dtype to_dtype, const char *restric
     }
 }
 
+static void from_bools(real *restrict to, const char *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) to[i] = (real)(from[i] != 0);
+}
+
 void PN_DEFINE_REAL_KERNEL(pn_load_reals)(void *to, const char *from, pn_dtype dtype,
                                           int64_t count) {
     switch (dtype) {
     case PN_F16: convert(to, PN_REAL, from, PN_F16, count); break;
     case PN_BF16: convert(to, PN_REAL, from, PN_BF16, count); break;
     case PN_U8: convert(to, PN_REAL, from, PN_U8, count); break;
+    case PN_BOOL: from_bools(to, from, count); break;
     case PN_I8: convert(to, PN_REAL, from, PN_I8, count); break;
     case PN_U16: convert(to, PN_REAL, from, PN_U16, count); break;
     case PN_I16: convert(to, PN_REAL, from, PN_I16, count); break;

@@ -120,7 +120,7 @@ PN_INLINE vint finish_strip(const pn_tile *t, int64_t at, int count, bool pair, 
     strip a = {no_sums(), vi_zero()}, b = a;
     frame plain = {v_set(0), v_set(1)};
     add_rows(&a, &b, t, first_row(t), t->rows, at, count, pair, plain, plain,
-             (variant){.dtype = dtype});
+             (variant){.dtype = dtype, .swapped = dtype == PN_REAL && t->swapped});
     vreal left = a.sums.first, right = b.sums.first, by = v_set((real)divisor);
     if (divisor > 1) left = v_div(left, by), right = v_div(right, by);
     v_store(results + at * pn_size(dtype), left, dtype, count);

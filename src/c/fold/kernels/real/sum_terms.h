@@ -4,6 +4,7 @@
 
 #include "fold/kernels/fold.h"
 #include "simd/real.h"
+#include "simd/swap.h"
 
 enum { STEPS_PER_FLUSH = 12 };
 
@@ -11,6 +12,7 @@ enum { STEPS_PER_FLUSH = 12 };
 typedef struct {
     pn_dtype dtype;
     bool squares, guarded, pivoted;
+    bool swapped; // where guarded, known only at run time
 } variant;
 
 typedef struct {
@@ -39,7 +41,9 @@ PN_INLINE sums add_sums(sums a, sums b) {
 // The d of elements [at, at + count) of a row, and the lower bits of 64-bit integers.
 PN_INLINE sums terms_of(vint *counts, source row, int64_t at, int count, frame f, variant k) {
     const char *x = row.x + at * pn_size(k.dtype);
-    vreal value = v_load(x, k.dtype, count), d = value, lower = value;
+    vreal value = v_load(x, k.dtype, count);
+    if (k.swapped) value = v_from_bits(vi_swap_bytes(v_bits(value), PN_REAL_BITS));
+    vreal d = value, lower = value;
     if (k.guarded && pn_is_float(k.dtype)) d = v_mul(d, f.scale);
 #if PN_REAL_BITS == 64
     if (is_split(k)) {
@@ -90,16 +94,21 @@ PN_INLINE source rows_later(source row, const pn_tile *t, int64_t rows, variant 
 PN_INLINE void sum_tile(pn_tile t, pn_sums out, variant k);
 
 PN_INLINE void sum_dtype(const pn_tile *tile, const pn_sums *out, pn_dtype dtype) {
+    bool swapped = dtype == PN_REAL && tile->swapped;
     if (out->squares && out->count)
-        sum_tile(*tile, *out, (variant){dtype, true, true, true});
+        sum_tile(*tile, *out, (variant){dtype, true, true, true, swapped});
+    else if (out->squares && swapped)
+        sum_tile(*tile, *out, (variant){dtype, true, false, true, true});
     else if (out->squares && (out->is_pivoted || !pn_is_float(dtype)))
-        sum_tile(*tile, *out, (variant){dtype, true, false, true});
+        sum_tile(*tile, *out, (variant){dtype, true, false, true, false});
     else if (out->squares)
-        sum_tile(*tile, *out, (variant){dtype, true, false, false});
+        sum_tile(*tile, *out, (variant){dtype, true, false, false, false});
     else if (out->count)
-        sum_tile(*tile, *out, (variant){dtype, false, true, false});
+        sum_tile(*tile, *out, (variant){dtype, false, true, false, swapped});
+    else if (swapped)
+        sum_tile(*tile, *out, (variant){dtype, false, false, false, true});
     else
-        sum_tile(*tile, *out, (variant){dtype, false, false, false});
+        sum_tile(*tile, *out, (variant){dtype, false, false, false, false});
 }
 
 PN_INLINE void sum_any_tile(const pn_tile *tile, const pn_sums *out) {

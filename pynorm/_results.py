@@ -1,0 +1,66 @@
+"""The named tuples that statistics return, and their types for checkers, as in _types.py."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, Protocol, cast, overload
+
+from numpy.typing import ArrayLike
+
+from ._types import HostArray, Kept, Rest
+
+# A NamedTuple can be generic at run time only from Python 3.11.
+if TYPE_CHECKING:
+    from typing import Generic
+
+    from typing_extensions import TypeVar
+
+    Array = TypeVar("Array", default=Any)
+
+    class MeanStd(NamedTuple, Generic[Array]):
+        mean: Array
+        std: Array
+
+    class MinMax(NamedTuple, Generic[Array]):
+        min: Array
+        max: Array
+
+else:
+
+    class MeanStd(NamedTuple):
+        """What `mean_std` returns."""
+
+        mean: Any
+        std: Any
+
+    class MinMax(NamedTuple):
+        """What `min_max` returns."""
+
+        min: Any
+        max: Any
+
+    MeanStd.__module__ = MinMax.__module__ = "pynorm"
+
+
+class GivesMeanStd(Protocol[Rest]):
+    @overload
+    def __call__(self, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs) -> "MeanStd[Kept]": ...
+    @overload
+    def __call__(
+        self, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> "MeanStd[HostArray]": ...
+
+
+class GivesMinMax(Protocol[Rest]):
+    @overload
+    def __call__(self, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs) -> "MinMax[Kept]": ...
+    @overload
+    def __call__(
+        self, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> "MinMax[HostArray]": ...
+
+
+def gives_mean_std(function: Callable[Concatenate[Any, Rest], MeanStd]) -> GivesMeanStd[Rest]:
+    return cast("GivesMeanStd[Rest]", function)
+
+
+def gives_min_max(function: Callable[Concatenate[Any, Rest], MinMax]) -> GivesMinMax[Rest]:
+    return cast("GivesMinMax[Rest]", function)

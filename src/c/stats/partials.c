@@ -1,0 +1,44 @@
+// Taking in the partial results of a device, or of a stored Moments.
+#include "stats/finish.h"
+#include "stats/kernels/tally.h"
+#include "stats/tally.h"
+
+static void load(pn_totals t, const pn_partial *partials, int64_t results, bool are_exact) {
+    pn_clear_totals(t, results, PN_FOLD_MOMENTS, PN_F64, true);
+    for (int64_t i = 0; i < results; i++) {
+        const pn_partial *p = &partials[i];
+        if (p->moments.count == 0) continue;
+        t.count[i] = p->moments.count;
+        if (are_exact) {
+            t.sum[i] = p->exact.hi, t.sum_lo[i] = p->exact.lo;
+            t.squares[i] = p->exact.squares_hi, t.squares_lo[i] = p->exact.squares_lo;
+        } else {
+            t.sum[i] = p->moments.s1, t.squares[i] = p->moments.s2;
+            t.pivot[i] = p->moments.pivot, t.scale[i] = p->moments.scale;
+        }
+    }
+}
+
+void pn_tally_add_partials(pn_tally *tally, const pn_partial *partials, bool are_exact) {
+    double common = tally->counts || !tally->size ? 0 : partials[0].moments.count;
+    pn_run_memory memory;
+    pn_totals t = pn_run_totals(&memory);
+    for (int64_t first = 0; first < tally->size; first += PN_TALLY_RUN) {
+        pn_tally part = pn_tally_part(*tally, first, pn_min(PN_TALLY_RUN, tally->size - first));
+        load(t, partials + first, part.size, are_exact);
+        if (are_exact) PN_KERNEL(pn_tally_math)->centre(t, t, part.size);
+        pn_tally_absorb(part, t, common);
+    }
+    tally->count += common;
+}
+
+void pn_finish_exact(const pn_finish_args *finish, const pn_partial *partials, int64_t count) {
+    pn_run_memory memory;
+    pn_totals t = pn_run_totals(&memory);
+    double scratch[PN_FINISH_SCRATCH_WORDS(PN_TALLY_RUN)];
+    for (int64_t first = 0; first < count; first += PN_TALLY_RUN) {
+        int64_t results = pn_min(PN_TALLY_RUN, count - first);
+        load(t, partials + first, results, true);
+        pn_finish_totals(finish, &t, results, true, first, 1, scratch);
+    }
+}

@@ -1,0 +1,142 @@
+#include "stats/tally.h"
+
+#include "core/schedule.h"
+#include "fold/kernels/copy.h"
+#include "platform/parallel.h"
+#include "stats/finish.h"
+#include "stats/kernels/tally.h"
+#include "stats/reduce.h"
+
+static bool is_empty(const pn_tally *t) {
+    for (int64_t i = 0; t->count == 0 && t->counts && i < t->size; i++)
+        if (t->counts[i] > 0) return false;
+    return t->count == 0;
+}
+
+void pn_tally_absorb(pn_tally part, pn_totals totals, double common) {
+    const pn_tally_kernels *math = PN_KERNEL(pn_tally_math);
+    pn_run_memory memory;
+    if (!is_empty(&part)) {
+        pn_totals old = pn_run_totals(&memory);
+        math->load(old, &part);
+        pn_merge_totals(old, totals, part.size, part.pivot ? PN_FOLD_MOMENTS : PN_FOLD_SUM,
+                        part.exponent ? PN_F64 : PN_F32, true);
+        totals = old;
+    }
+    part.count += common;
+    math->store(&part, totals);
+}
+
+// ---- Adding by a fold ----
+
+typedef struct {
+    const pn_tally *tally;
+    const pn_fold_plan *plan;
+    double common; // elements added to every result
+} addition;
+
+static pn_totals totals_from(pn_totals t, int64_t first) {
+    t.count += first, t.sum += first, t.sum_lo += first, t.squares += first;
+    t.squares_lo += first, t.pivot += first, t.scale += first;
+    return t;
+}
+
+// Copies every `step`th result of a tally to consecutive ones of another, or back.
+static void copy_spaced(pn_tally spaced, int64_t step, pn_tally dense, bool back) {
+    void *a[] = {spaced.counts, spaced.sum,    spaced.squares,
+                 spaced.pivot,  spaced.sum_lo, spaced.exponent};
+    void *b[] = {dense.counts, dense.sum, dense.squares, dense.pivot, dense.sum_lo, dense.exponent};
+    for (int i = 0; i < 6; i++) {
+        int size = a[i] == spaced.exponent ? sizeof(int16_t) : sizeof(double);
+        if (a[i] && back) PN_KERNEL(pn_copy)(a[i], step * size, b[i], size, size, dense.size);
+        if (a[i] && !back) PN_KERNEL(pn_copy)(b[i], size, a[i], step * size, size, dense.size);
+    }
+}
+
+// For results that lie in another order than x's elements do.
+static void absorb_spaced(pn_tally spaced, int64_t step, pn_totals totals, double common) {
+    double words[5][PN_TALLY_RUN];
+    int16_t exponents[PN_TALLY_RUN];
+    pn_tally dense = spaced;
+#define MOVE(array, to) dense.array = spaced.array ? to : NULL
+    MOVE(counts, words[0]), MOVE(sum, words[1]), MOVE(squares, words[2]), MOVE(pivot, words[3]);
+    MOVE(sum_lo, words[4]), MOVE(exponent, exponents);
+#undef MOVE
+    copy_spaced(spaced, step, dense, false);
+    pn_tally_absorb(dense, totals, common);
+    copy_spaced(spaced, step, dense, true);
+}
+
+static void take_unit(void *context, const pn_unit *unit, const pn_totals *totals, int64_t begin,
+                      int64_t end, void *scratch) {
+    (void)begin, (void)end, (void)scratch;
+    const addition *a = context;
+    int64_t step = a->plan->result_loop.step[PN_RESULT];
+    for (int64_t done = 0; done < unit->results; done += PN_TALLY_RUN) {
+        pn_tally part = pn_tally_part(*a->tally, unit->at.offset[PN_RESULT] + done * step,
+                                      pn_min(PN_TALLY_RUN, unit->results - done));
+        pn_totals run = totals_from(*totals, done);
+        pn_run_memory memory;
+        if (a->plan->args.kind == PN_FOLD_SQUARES) { // exact, but about zero
+            PN_KERNEL(pn_tally_math)->centre(pn_run_totals(&memory), run, part.size);
+            run = pn_run_totals(&memory);
+        }
+        if (step == 1 || part.size == 1)
+            pn_tally_absorb(part, run, a->common);
+        else
+            absorb_spaced(part, step, run, a->common);
+    }
+}
+
+pn_status pn_tally_add(pn_tally *tally, const pn_reduce_args *args) {
+    bool is_counted = tally->counts && (args->mask || args->finish.skipna);
+    double common = is_counted ? 0 : (double)(pn_turns(args->nest) / tally->size);
+    if (!pn_try_frames(tally, args)) {
+        pn_note_schedule("tally: fold");
+        pn_fold_plan plan;
+        pn_plan_reduction(&plan, tally->pivot ? PN_MEAN_STD : PN_SUM, args, 0);
+        addition a = {tally, &plan, common};
+        pn_status status = pn_fold(&plan, &(pn_consumer){.take = take_unit, .context = &a});
+        if (status != PN_OK) return status;
+    }
+    tally->count += common;
+    return PN_OK;
+}
+
+// ---- Merging and finishing, a run at a time ----
+
+typedef struct {
+    const pn_tally *from;
+    const pn_tally *into;         // or NULL,
+    const pn_finish_args *finish; // and then this
+} job;
+
+static void take_runs(void *context, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const job *j = context;
+    pn_run_memory memory;
+    pn_totals totals = pn_run_totals(&memory);
+    double scratch[PN_FINISH_SCRATCH_WORDS(PN_TALLY_RUN)];
+    for (int64_t first = begin * PN_TALLY_RUN; first < end * PN_TALLY_RUN; first += PN_TALLY_RUN) {
+        pn_tally part = pn_tally_part(*j->from, first, pn_min(PN_TALLY_RUN, j->from->size - first));
+        PN_KERNEL(pn_tally_math)->load(totals, &part);
+        if (j->into)
+            pn_tally_absorb(pn_tally_part(*j->into, first, part.size), totals, part.count);
+        else
+            pn_finish_totals(j->finish, &totals, part.size, true, first, 1, scratch);
+    }
+}
+
+static void take_every_run(job j) {
+    int64_t runs = pn_ceil_div(j.from->size, PN_TALLY_RUN), work = 64 * j.from->size;
+    pn_parallel_balanced(runs, pn_threads_for(runs, work), work, take_runs, &j);
+}
+
+void pn_tally_merge(pn_tally *into, const pn_tally *from) {
+    take_every_run((job){.from = from, .into = into});
+    into->count += from->count;
+}
+
+void pn_tally_finish(const pn_tally *tally, const pn_finish_args *finish) {
+    take_every_run((job){.from = tally, .finish = finish});
+}
