@@ -4,12 +4,28 @@ project(pynorm LANGUAGES C)
 option(PYNORM_OPENMP "Use OpenMP threads if the compiler has them" ON)
 option(PYNORM_WERROR "Treat compiler warnings as errors" OFF)
 option(PYNORM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PYNORM_SPECIALISE "Copy kernels for each dtype and shape; OFF builds fast and runs slowly" ON)
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+# scikit-build-core asks for the stable ABI where it can be used: from Python 3.11, which added
+# buffers to it, and not in free-threaded builds. The others get a module for their version alone.
+if(SKBUILD_SABI_COMPONENT)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  set(stable_abi USE_SABI ${SKBUILD_SABI_VERSION})
+else()
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  if(SKBUILD_SOABI)
+    set(Python_SOABI ${SKBUILD_SOABI}) # the target's, in a cross build
+  endif()
+endif()
+find_package(Threads REQUIRED)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+if(NOT PYNORM_SPECIALISE)
+  add_compile_definitions(PN_UNSPECIALISED)
+endif()
 
 if(PYNORM_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -25,20 +41,21 @@ function(pynorm_add_module name pyx)
   file(GLOB declarations ${PROJECT_SOURCE_DIR}/src/pyx/*.px[di])
   add_custom_command(
     OUTPUT ${generated}
-    COMMAND ${Python_EXECUTABLE} -m cython -3 --module-name pynorm.${name} -o ${generated} ${pyx}
+    COMMAND ${Python_EXECUTABLE} -m cython -3 -X freethreading_compatible=True
+            --module-name pynorm.${name} -o ${generated} ${pyx}
     DEPENDS ${pyx} ${declarations}
     VERBATIM)
-  python_add_library(${name} MODULE ${generated} USE_SABI 3.11 WITH_SOABI)
+  python_add_library(${name} MODULE ${generated} ${stable_abi} WITH_SOABI)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/c)
   # The bindings have no hot loops, and -O3 would only make them larger.
-  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
   install(TARGETS ${name} DESTINATION pynorm)
 endfunction()
 
 add_subdirectory(src/c)
 
 pynorm_add_module(_native ${PROJECT_SOURCE_DIR}/src/pyx/_native.pyx)
-target_link_libraries(_native PRIVATE pynorm_cpu)
+target_link_libraries(_native PRIVATE pynorm_cpu Threads::Threads)
 # Headers alone, which are alike on x86-64 and aarch64, so the host's serve a cross build too.
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include(), end='')"

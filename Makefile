@@ -5,7 +5,7 @@ BIN := .venv/bin
 export PYNORM_CUDA ?= OFF
 TOOLS := PYTHON=$(BIN)/python
 
-.PHONY: demo test lint bench test-arm test-cuda test-sanitized fuzz-cfg model-neon wheels gpu-check install
+.PHONY: demo test lint bench test-arm test-cuda test-sanitized test-portability fuzz-cfg model-neon wheels gpu-check install
 
 demo: .venv/group-demo install
 	$(BIN)/python examples/demo.py
@@ -32,6 +32,9 @@ test-cuda: .venv/group-test .venv/group-cuda install
 
 test-sanitized: .venv/group-test install
 	$(TOOLS) tools/test-sanitized.sh $(ARGS)
+
+test-portability: .venv/ready
+	$(TOOLS) tools/test-portability.sh
 
 fuzz-cfg: .venv/group-fuzz install
 	$(BIN)/python tools/fuzz_cfg.py -verbosity=0 $(or $(ARGS),-runs=30000 -seed=1)

@@ -31,13 +31,17 @@ ISAS = [_native.isa()] if os.environ.get("PYNORM_ISA") else _native.usable_isas(
 
 def pytest_addoption(parser):
     parser.addoption("--backend", help="run only the tests that back ends share, on this one")
+    parser.addoption("--list-skipped", type=Path, help="name skipped tests in a file for `@FILE`")
 
 
 def pytest_report_header():
     return f"pynorm: {Path(_native.__file__).parent}, on {' and '.join(ISAS)}"
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-skipped"):
+        skipped = dict.fromkeys(each.nodeid for each in terminalreporter.stats.get("skipped", ()))
+        path.write_text("".join(f"{name}\n" for name in skipped))
     if platform.machine() == "x86_64" and "avx512" not in _native.usable_isas():
         terminalreporter.write_line("The AVX-512 kernels were NOT RUN: this CPU lacks them.")
 
@@ -51,7 +55,8 @@ def pytest_generate_tests(metafunc):
     elif any(map(metafunc.definition.get_closest_marker, ("slow", "peer"))):
         # The fastest stands for the other SIMD sets, whose bits test_same_bits.py compares.
         isas = list(dict.fromkeys([ISAS[0], ISAS[-1]]))
-    metafunc.parametrize("isa", isas, indirect=True)
+    marked = [pytest.param(isa, marks=[pytest.mark.scalar] * (isa == "scalar")) for isa in isas]
+    metafunc.parametrize("isa", marked, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):

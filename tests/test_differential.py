@@ -356,6 +356,6 @@ def test_random_calls(pn, check):
     for seed in range(FIRST, FIRST + CASES):
         try:
             check(np.random.default_rng([seed, CHECKS.index(check)]), pn)
-        except BaseException as error:
-            error.add_note(f"repeat with PYNORM_FUZZ_SEED={seed} PYNORM_FUZZ_CASES=1")
+        except BaseException:
+            print(f"repeat with PYNORM_FUZZ_SEED={seed} PYNORM_FUZZ_CASES=1")
             raise

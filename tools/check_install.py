@@ -3,6 +3,7 @@
 import argparse
 import platform
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,8 @@ def main() -> None:
     )
     if not Path(pynorm.__file__).is_relative_to(sys.prefix):
         sys.exit(f"pynorm came from {pynorm.__file__}, outside the environment {sys.prefix}")
+    if sysconfig.get_config_var("Py_GIL_DISABLED") and sys._is_gil_enabled():
+        sys.exit("importing pynorm switched the GIL on")
     if wanted.isa not in (None, config["isa"]):
         sys.exit(f"pynorm chose {config['isa']}, not {wanted.isa}")
     if wanted.openmp not in (None, openmp):

@@ -4,6 +4,7 @@
 # shellcheck source=tools/lib/target.sh
 source "$(dirname "$0")/lib/target.sh"
 
+export OMP_DYNAMIC=false # so that short calls use threads too
 isa=avx2
 [ "$host" != aarch64 ] || isa=neon
 

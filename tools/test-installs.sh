@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Installs what tools/build-wheels.sh put in dist/, and the last commit, as users would: each in a
 # clean environment outside the checkout. $PYTHON must have the test group (torch, OpenCV).
+# Arguments name the installs to try, in place of all.
 # shellcheck source=tools/lib/common.sh
 source "$(dirname "$0")/lib/common.sh"
 
-wheel=$(realpath -e dist/*"$host".whl)
+abi3_wheel=$(realpath -e dist/*-abi3-*"$host".whl)
+cp310_wheel=$(realpath -e dist/*-cp310-*"$host".whl)
 sdist=$(realpath -e dist/*.tar.gz)
-oldest_numpy=$(sed -n 's/^dependencies = .*numpy>=\([0-9.]*\).*/\1/p' pyproject.toml)
-newest_python=$(cached python-newest make_conda_env python=3.14)/bin/python
 mapfile -t test_core < <(group test-core)
-apt_install clang libomp-dev
+apt_install clang libomp-dev pocl-opencl-icd
+use_ccache
 
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT
@@ -17,55 +18,96 @@ awk '/^```python/ { found = 1; next } found && /^```/ { exit } found' README.md 
 grep -q pynorm "$work/example.py" || fail "README.md has no Python example"
 cd "$work"
 unset PYTHONPATH
-export OMP_WAIT_POLICY=passive PYTHONSAFEPATH=1
+export OMP_WAIT_POLICY=passive OMP_DYNAMIC=false PYNORM_CUDA=OFF
+# pip unpacks sources under TMPDIR. With these, their objects are those of `make install`.
+export TMPDIR=$work CCACHE_BASEDIR=$work
+as_in_make=(-Cbuild-dir=build/pip -Ccmake.define.PYNORM_WERROR=ON)
 
+conda_python() { echo "$(cached "python-$1" make_conda_env "${@:2}")/bin/python"; }
 pip_into() { quietly "$PYTHON" -m pip --python "$1/bin/python" install "${@:2}"; }
 
 # install NAME INTERPRETER OPENMP PIP_ARG...: installs into a new environment, and runs the example.
 install() {
     say "Installing $1"
-    "$2" -m venv --without-pip "$1"
+    [ -e "$1" ] || "$2" -m venv --without-pip "$1"
     pip_into "$1" "${@:4}"
     "$1/bin/python" "$root/tools/check_install.py" --openmp "$3"
     "$1/bin/python" example.py
-    "$1/bin/python" "$root/tests/fingerprint.py" >"$1.bits"
+    # Given NumPy's version, pip keeps it.
+    "$1/bin/python" -c 'import numpy; print(f"numpy=={numpy.__version__}")' >"$1.numpy"
+    pip_into "$1" "${test_core[@]}" --constraint "$1.numpy"
+    "$1/bin/python" -I "$root/tests/fingerprint.py" >"$1.bits"
 }
 
-pytest_in() { (cd "$root" && "$work/$1/bin/python" -m pytest -q -p no:cacheprovider "${@:2}"); }
-
-# Python and NumPy do not reach the kernels, so one instruction set is enough.
-core_tests() {
-    local isa
+# test_in NAME MARKERS TESTS...: Python and NumPy do not reach the kernels, so one instruction set
+# and a few random calls are enough.
+test_in() {
+    local isa tests=("${@:3}")
     isa=$("$1/bin/python" -c 'import pynorm; print(pynorm.get_config()["isa"])')
-    pip_into "$1" "${test_core[@]}" "${@:2}"
-    PYNORM_ISA=$isa pytest_in "$1" -m "not peer and not slow"
+    PYNORM_ISA=$isa PYNORM_FUZZ_CASES=20 "$1/bin/python" -m pytest -q -p no:cacheprovider -m "$2" \
+        "${tests[@]/#/$root/tests/}"
 }
 
-from_the_wheel() {
-    install oldest "$PYTHON" bundled "$wheel" "numpy==$oldest_numpy"
-    core_tests oldest "numpy==$oldest_numpy"
-    install newest "$newest_python" bundled "$wheel"
-    core_tests newest
+# Python 3.10, and the lowest NumPy, torch, Dask and pyopencl that pyproject.toml allows.
+oldest() {
+    local torch from_conda=() from_pip=()
+    torch=$(lowest torch)
+    # PyPI's torch for x86-64 brings gigabytes of CUDA.
+    if [ "$host" = x86_64 ]; then
+        from_conda=("pytorch=${torch#*==}.*=cpu_generic*" numpy=1.26)
+    else
+        from_pip=("$torch")
+    fi
+    "$(conda_python oldest python=3.10 "${from_conda[@]}")" \
+        -m venv --without-pip --system-site-packages oldest
+    install oldest - bundled "$cp310_wheel" "${from_pip[@]}" \
+        "$(lowest numpy)" "$(lowest dask)" "$(lowest pyopencl)"
+    test_in oldest "not peer and not slow" .
+    say "Testing the lowest torch, Dask and pyopencl"
+    oldest/bin/python -W error "$root/tools/check_extras.py"
+}
 
+# One abi3 wheel, on the first Python that it serves and on the newest.
+abi3() {
+    install first "$(conda_python 3.11 python=3.11)" bundled "$abi3_wheel" "$(lowest numpy)"
+    install newest "$(conda_python newest python=3.14)" bundled "$abi3_wheel"
+    test_in newest "not peer and not slow" calls stored manual test_differential.py \
+        yolo/test_yolo_differential.py
+}
+
+beside_peers() {
     say "Testing the wheel's OpenMP beside torch's and OpenCV's threads"
     local site='import sysconfig; print(sysconfig.get_path("platlib"))'
     "$PYTHON" -m venv --without-pip peers
-    pip_into peers --no-deps "$wheel"
+    pip_into peers --no-deps "$abi3_wheel"
     "$PYTHON" -c "$site" >"$(peers/bin/python -c "$site")/peers.pth"
     peers/bin/python "$root/tools/check_install.py" --openmp bundled
-    pytest_in peers tests/packaging
+    test_in peers "" packaging runtime/test_teams.py
 }
 
-from_source() {
-    export PYNORM_CUDA=OFF
-    CC=clang install sdist-clang "$PYTHON" llvm "$sdist"
-    # The kernels are those of the other builds, so spare the optimiser most of its work.
-    install git-no-openmp "$PYTHON" none "git+file://$root" \
-        -Ccmake.define.{PYNORM_OPENMP=OFF,CMAKE_C_FLAGS_RELEASE=-O1}
+free_threaded() {
+    install free "$(conda_python free-threaded python-freethreading=3.14)" gnu \
+        "$sdist" "${as_in_make[@]}"
+    PYTHON_GIL=0 test_in free "not peer and not slow" runtime calls stats/test_moments.py
 }
 
-side_by_side from_the_wheel from_source
+# As on a Jetson, but with no OpenMP and with the lowest build tools that pyproject.toml allows.
+git_url() {
+    "$(conda_python 3.10 python=3.10)" -m venv --without-pip git
+    pip_into git "$(lowest scikit-build-core)" "$(lowest cython)" numpy cmake ninja
+    PATH=$work/git/bin:$PATH install git - none "git+file://$root" --no-build-isolation \
+        "${as_in_make[@]}" -Ccmake.define.PYNORM_OPENMP=OFF
+}
+
+with_clang() {
+    CC=clang install clang "$PYTHON" llvm "$sdist" "${as_in_make[@]}" \
+        -Ccmake.define.PYNORM_SPECIALISE=OFF
+}
+
+[ $# != 0 ] || set -- oldest free_threaded with_clang abi3 git_url beside_peers
+side_by_side "$@"
 
 say "Comparing the bits of every build"
-for bits in *.bits; do diff oldest.bits "$bits" || fail "$bits differs from the wheel's"; done
-echo "Identical in all $(wc -l <oldest.bits) cases"
+"$PYTHON" -I "$root/tests/fingerprint.py" >expected.bits
+for bits in *.bits; do diff expected.bits "$bits" || fail "$bits differs from $PYTHON's"; done
+echo "Identical in all $(wc -l <expected.bits) cases"

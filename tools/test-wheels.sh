@@ -7,13 +7,19 @@ source "$(dirname "$0")/lib/target.sh"
 export PYNORM_FUZZ_CASES=${PYNORM_FUZZ_CASES:-40}
 tests=(tests/test_differential.py tests/yolo/test_yolo_differential.py "$@")
 
-neoverse() { test_on aarch64 neoverse-n1 neon "${tests[@]}"; }
-cortex() { test_on aarch64 cortex-a53 neon "${tests[@]}"; }
-without_avx2() { test_on x86_64 Nehalem scalar "${tests[@]}"; }
+try() {
+    install_wheel "$1"
+    test_on "$@" "${tests[@]}"
+}
 
-for arch in "${architectures[@]}"; do install_wheel "$arch"; done
+# tools/test-arm.sh has the abi3 wheel for aarch64, so these take the cp310 one. Its C is the same.
+neoverse() { try aarch64-3.10 neoverse-n1 neon; }
+cortex() { try aarch64-3.10 cortex-a53 neon; }
+without_avx2() { try x86_64 Nehalem scalar; }
+
 if [ "$host" = aarch64 ]; then
-    side_by_side neoverse cortex
+    neoverse
+    cortex
 else
     side_by_side neoverse without_avx2
 fi

@@ -16,7 +16,7 @@ jobs:
   cibuildwheel:
     name: Wheels, aarch64 under QEMU
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 300
     steps:
       - uses: actions/checkout@v5
       - uses: docker/setup-qemu-action@v3
@@ -29,6 +29,22 @@ jobs:
           name: wheels
           path: wheelhouse/*.whl
           if-no-files-found: error
+
+  macos:
+    name: Tests on Apple silicon
+    runs-on: macos-15
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: brew install libomp
+      - run: python -m pip install --upgrade pip && python -m pip install --group test-core
+      - run: OpenMP_ROOT=$(brew --prefix libomp) python -m pip install .
+      - run: python -P -m pynorm | tee config && grep -x "isa. neon" config && grep -x "openmp. True" config
+      # Without torch, whose own copy of libomp refuses to share a process with Homebrew's.
+      - run: pytest -q -m "not peer"
 
   arm:
     name: Tests and benchmark on real NEON

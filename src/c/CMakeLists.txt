@@ -45,7 +45,7 @@ function(add_kernels isa which)
   endforeach()
 endfunction()
 
-add_kernels(scalar EVERY_FILE -DPN_SCALAR -O2)
+add_kernels(scalar EVERY_FILE -DPN_SCALAR $<$<CONFIG:Release>:-O2>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   add_kernels(avx2 EVERY_FILE ${avx2_flags})
@@ -56,5 +56,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # copy of each integer accumulator per lane width. tools/neon_model.py repeats the flags.
   set(neon_flags "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;-fno-tree-pre>")
   add_kernels(neon EVERY_FILE "${neon_flags}")
-  add_kernels(neon_dot ON_REQUEST -march=armv8.2-a+dotprod "${neon_flags}")
+  # Compilers for macOS assume dot products as it is.
+  add_kernels(neon_dot ON_REQUEST $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>
+              "${neon_flags}")
 endif()

@@ -36,8 +36,6 @@ include "operands.pxi"
 
 # One file for each family of calls.
 include "runtime.pxi"
-include "threads.pxi"
-include "isa.pxi"
 include "norms.pxi"
 include "gradients.pxi"
 include "statistics.pxi"

@@ -1,7 +1,28 @@
 # Threads, the instruction set, and what tests watch.
 
+cdef extern from "platform/threads.h":
+    ctypedef struct pn_thread_settings:
+        int count
+        int quota
+        bint is_dynamic
+        bint has_wait_rule
+
+    void pn_configure_threads(pn_thread_settings settings)
+
+cdef extern from "platform/dispatch.h":
+    const char *pn_usable_isa(int rank)
+
+
 def isa():
     return capi.pn_isa().decode()
+
+
+def usable_isas():
+    """Those of this CPU, the fastest first."""
+    names = []
+    while pn_usable_isa(len(names)):
+        names.append(pn_usable_isa(len(names)).decode())
+    return names
 
 
 def set_isa(bytes name):
@@ -10,6 +31,10 @@ def set_isa(bytes name):
 
 def has_openmp():
     return capi.pn_has_openmp()
+
+
+def configure_threads(*, int count, int quota, bint is_dynamic, bint has_wait_rule):
+    pn_configure_threads(pn_thread_settings(count, quota, is_dynamic, has_wait_rule))
 
 
 def set_num_threads(int count):

@@ -114,11 +114,13 @@ def test_a_fork_after_only_torch_used_openmp(imports):
 
 
 @pytest.mark.native
+@pytest.mark.linux
 def test_a_fork_before_openmp_was_loaded_keeps_its_threads():
     assert run(FORK.format(before=""), OMP_NUM_THREADS="2") == "1000000 2"
 
 
 @pytest.mark.native
+@pytest.mark.linux
 def test_the_default_thread_count():
     report = "import numpy, pynorm; pynorm.sum(numpy.ones(10**6)); print(pynorm.get_num_threads())"
     assert run(report, OMP_NUM_THREADS="3,2") == "3"
@@ -180,6 +182,7 @@ MEMORY = """
 
 @pytest.mark.native
 @pytest.mark.unsanitized
+@pytest.mark.linux
 def test_a_failed_allocation_raises_and_the_next_call_works():
     code = """
     x, wide = np.ones((4000, 4000), "f4"), np.ones((2000, 2000))
@@ -206,6 +209,7 @@ def test_a_failed_allocation_raises_and_the_next_call_works():
 
 @pytest.mark.slow
 @pytest.mark.unsanitized
+@pytest.mark.linux
 def test_a_million_calls_leak_nothing():
     code = """
     x, half, moments = np.ones((2, 4, 600), "f4"), np.ones(4, "f2"), pynorm.Moments()
@@ -224,6 +228,7 @@ def test_a_million_calls_leak_nothing():
 
 @pytest.mark.slow
 @pytest.mark.unsanitized
+@pytest.mark.linux
 def test_common_layouts_need_little_scratch_memory():
     code = """
     x = np.ones((2, 64, 384, 512), "f4")

@@ -24,8 +24,8 @@ def each_case(check, *arguments):
         pynorm.set_num_threads(pick(rng, [1, 2, 3]))
         try:
             check(rng, *arguments)
-        except Exception as error:
-            error.add_note(f"PYNORM_FUZZ_SEED={seed} PYNORM_FUZZ_CASES=1 repeats this")
+        except Exception:
+            print(f"PYNORM_FUZZ_SEED={seed} PYNORM_FUZZ_CASES=1 repeats this")
             raise
 
 

@@ -85,20 +85,43 @@ group_venv() {
     cached "$1" make_venv "${requirements[@]}"
 }
 
-# side_by_side FUNCTION...: runs them at once, shows each one's output whole, and fails if one did.
+# lowest NAME: a requirement of pyproject.toml, pinned to the lowest version that it allows.
+lowest() {
+    grep -oE "\"$1(\[[a-z]+\])?>=[0-9.]+" "$root/pyproject.toml" | tr -d '"' | sed 's/>=/==/' |
+        sort --version-sort | head -1
+}
+
+# The C does not depend on Python, so builds with one compiler and the same flags share their
+# objects. Each must have its build folder two levels below its sources, as build/NAME is.
+use_ccache() {
+    apt_install ccache
+    export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+    export CC=${CC:-cc} # or each Python would name the compiler in its own way
+}
+
+# side_by_side FUNCTION...: runs them in order, as many at once as there are cores. Shows each one's
+# output whole when it ends, and at last fails if any did.
 side_by_side() {
-    local logs job status=0
-    local -A pids
+    local logs pid failed=()
+    local -A running=() started=()
     logs=$(mktemp --directory)
-    say "Running side by side: $*"
-    for job; do
-        "$job" >"$logs/$job" 2>&1 &
-        pids[$job]=$!
-    done
-    for job; do
-        wait "${pids[$job]}" || status=$?
-        cat "$logs/$job"
+    while [ $# != 0 ] || [ ${#running[@]} != 0 ]; do
+        if [ $# != 0 ] && [ ${#running[@]} -lt "$(env -u OMP_NUM_THREADS nproc)" ]; then
+            "$1" >"$logs/$1" 2>&1 &
+            running[$!]=$1 started[$!]=$SECONDS
+            shift
+            continue
+        fi
+        sleep 0.2 # `wait -n` would miss a job that has ended already
+        for pid in "${!running[@]}"; do
+            [ ! -e "/proc/$pid" ] || continue
+            local name=${running[$pid]} outcome=passed
+            wait "$pid" || { outcome=FAILED && failed+=("$name"); }
+            cat "$logs/$name"
+            say "$name $outcome in $((SECONDS - started[$pid])) s"
+            unset "running[$pid]"
+        done
     done
     rm -r "$logs"
-    return $status
+    [ ${#failed[@]} = 0 ] || fail "these failed: ${failed[*]}"
 }

@@ -3,8 +3,8 @@
 
 #include "pynorm.h"
 
-// Inlining a body with constant arguments specialises it. The scalar fallback stays small instead.
-#ifdef PN_SCALAR
+// Inlining a body with constant arguments specialises it. Unoptimised, the copies would be huge.
+#if defined(PN_SCALAR) || defined(PN_UNSPECIALISED) || !defined(__OPTIMIZE__)
 #define PN_INLINE static inline
 #else
 #define PN_INLINE static inline __attribute__((always_inline))
