@@ -1,89 +1,247 @@
-"""The norms as torch custom ops, `torch.ops.pynorm.*`, so that `torch.compile` sees through them.
+"""Running a norm on tensors: directly, under autograd, or as an op in `torch.ops.pynorm`.
 
-Models call `.view` on a norm's result, so each op lays its result out as torch's own does.
+One description serves every norm. `kind` is the name of torch's function. `size` is the number of
+groups, or for layer and RMS norm that of the last axes; instance norm ignores it.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.nn import functional
 
-import pynorm
+from .. import _native
 
-_Norm = Callable[..., Tensor]
-
+_PLAIN = (Tensor, nn.Parameter)
+_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _library = torch.library.Library("pynorm", "DEF")
 
+# kind, size, eps and activation
+_Settings = tuple[str, int, float, str | None]
 
-def _contiguous(x: Tensor) -> torch.memory_format:
+
+def run(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    kind: str,
+    size: int,
+    eps: float,
+    activation: str | None = None,
+) -> Tensor | None:
+    """The norm, or None where torch's own op must run."""
+    is_compiling = torch.compiler.is_compiling()
+    if not is_compiling:
+        y = _native.infer(_describe(kind, size, eps, activation), x, weight, bias)
+        if y is not None:
+            return y
+    if not _suits_pynorm(x, weight, bias):
+        return None
+    # The dispatcher takes longer than a small norm, so it is used only if someone watches it.
+    if is_compiling or _has_modes():
+        return _as_op(x, weight, bias, kind, size, eps, activation)
+    if torch.is_grad_enabled() and any(
+        t is not None and t.requires_grad for t in (x, weight, bias)
+    ):
+        return _Differentiable.apply(x, weight, bias, (kind, size, eps, activation))
+    return _forward(x, weight, bias, (kind, size, eps, activation))
+
+
+def activate(y: Tensor, activation: str | None) -> Tensor:
+    """With torch's ops, for when they ran the norm too. TorchScript compiles this."""
+    if activation is None:
+        return y
+    if activation == "relu":
+        return functional.relu(y)
+    return functional.silu(y) if activation == "silu" else functional.gelu(y)
+
+
+def _has_modes() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_torch_function_mode_enabled())
+
+
+def _is_transformed() -> bool:
+    # Under nested torch.func transforms, requires_grad speaks only of the innermost.
+    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+
+
+def _suits_pynorm(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> bool:
+    for tensor in (x, weight, bias):
+        if tensor is not None and not (
+            type(tensor) in _PLAIN
+            and tensor.is_cpu
+            and tensor.dtype in _FLOATS
+            and tensor.layout == torch.strided
+        ):
+            return False
+    # A saved graph should load where pynorm is not installed.
+    is_saved = torch.jit.is_tracing() or torch.compiler.is_exporting()
+    return not (x.is_nested or is_saved or _is_transformed())
+
+
+# ---- The kernels ----
+
+
+def _describe(kind: str, size: int, eps: float, activation: str | None) -> _native.Norm:
+    if kind == "layer_norm" or kind == "rms_norm":
+        axis = -1 if size == 1 else range(-size, 0)
+        return _native.LayerNorm(axis, eps) if kind == "layer_norm" else _native.RmsNorm(axis, eps)
+    return _native.GroupNorm(size if kind == "group_norm" else None, 1, activation, eps)
+
+
+def _layout(kind: str, x: Tensor) -> torch.memory_format:
+    """Models call `.view` on a norm's result, so it is laid out as torch's own is."""
+    if kind in ("group_norm", "rms_norm") and x.dim() in (4, 5) and not x.is_contiguous():
+        last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+        if x.is_contiguous(memory_format=last):
+            return last
     return torch.contiguous_format
 
 
-def _channels_last_if_given(x: Tensor) -> torch.memory_format:
-    if x.is_contiguous() or x.dim() not in (4, 5):
-        return torch.contiguous_format
-    last = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
-    return last if x.is_contiguous(memory_format=last) else torch.contiguous_format
+def _forward(x: Tensor, weight: Tensor | None, bias: Tensor | None, settings: _Settings) -> Tensor:
+    x = x.contiguous(memory_format=_layout(settings[0], x)).resolve_neg()
+    return _describe(*settings).run(_native.torch_backend(), x, (weight, bias), None, False)
 
 
-def _array(tensor: Tensor | None) -> Any:
-    """A NumPy view where there is one: pynorm takes those several microseconds sooner."""
-    return tensor if tensor is None or tensor.dtype is torch.bfloat16 else tensor.numpy(force=True)
+def _backward(
+    dy: Tensor, x: Tensor, weight: Tensor | None, bias: Tensor | None, *settings: Any
+) -> list[Tensor]:
+    """The gradients of those of x, the weight and the bias that are not None."""
+    layout = _layout(settings[0], x)
+    dy, x = (each.contiguous(memory_format=layout).resolve_neg() for each in (dy, x))
+    found = _native.differentiate(
+        _describe(*settings), _native.torch_backend(), dy, x, weight, bias
+    )
+    return [each for each in found if each is not None]
 
 
-def _op(
-    arguments: str, layout_for: Callable[[Tensor], torch.memory_format]
-) -> Callable[[_Norm], _Norm]:
-    """Register a function of an array, whose result keeps that array's memory order."""
-
-    def register(norm: _Norm) -> _Norm:
-        def real(x: Tensor, *rest: Any) -> Tensor:
-            y = norm(_array(x.contiguous(memory_format=layout_for(x))), *rest)
-            return y if x.dtype is torch.bfloat16 else torch.from_numpy(y)
-
-        def fake(x: Tensor, *rest: Any) -> Tensor:
-            return torch.empty_like(x, memory_format=layout_for(x))
-
-        name = _library.define(f"{norm.__name__}(Tensor x, {arguments}) -> Tensor")
-        _library.impl(name, real, "CPU")
-        torch.library.register_fake(f"pynorm::{name}", fake, lib=_library)
-        op = getattr(torch.ops.pynorm, name).default
-
-        # The dispatcher takes longer than a small norm, so it is used only if someone watches it.
-        def call(*args: Any) -> Tensor:
-            if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
-                return op(*args)
-            return real(*args)
-
-        return call
-
-    return register
+# ---- Autograd ----
 
 
-@_op("int num_groups, Tensor? weight, Tensor? bias, float eps", _channels_last_if_given)
-def group_norm(
-    x: Any, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Any:
-    return pynorm.group_norm(x, num_groups, _array(weight), _array(bias), eps=eps)
+def _torchs_gradients(dy: Tensor, saved: list[Tensor | None], settings: _Settings) -> list[Tensor]:
+    """`_backward` in torch's own ops, which can be differentiated and batched."""
+    kind, size, eps, activation = settings
+    with torch.enable_grad():
+        # Aliases, so that a weight which also went into x is not followed that way too.
+        x, weight, bias = inputs = [
+            t if t is None else t.view_as(t) if t.requires_grad else t.detach().requires_grad_()
+            for t in saved
+        ]
+        assert x is not None
+        if kind == "layer_norm":
+            y = functional.layer_norm(x, x.shape[-size:], weight, bias, eps)
+        elif kind == "rms_norm":
+            y = functional.rms_norm(x, x.shape[-size:], weight, eps)
+        else:  # torch's channels-last kernel is inaccurate on data far from zero
+            groups = size if kind == "group_norm" else x.shape[1]
+            y = functional.group_norm(x.contiguous(), groups, weight, bias, eps)
+        y = activate(y, activation)
+    given = [t for t in inputs if t is not None]
+    return list(torch.autograd.grad(y, given, dy, create_graph=torch.is_grad_enabled()))
 
 
-@_op("Tensor? weight, Tensor? bias, float eps", _contiguous)
-def instance_norm(x: Any, weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
-    return pynorm.instance_norm(x, _array(weight), _array(bias), eps=eps)
+def _gradients(ctx: Any, dy: Tensor) -> list[Tensor | None]:
+    """Those of x, the weight and the bias, which are all that the forward pass kept."""
+    saved = x, weight, bias = ctx.saved_tensors
+    if torch.compiler.is_compiling():
+        found = torch.ops.pynorm.norm_backward(dy, x, weight, bias, *ctx.settings)
+    elif (
+        torch.is_grad_enabled()
+        or _is_transformed()
+        or torch._C._functorch.is_legacy_batchedtensor(dy)
+    ):
+        found = _torchs_gradients(dy, saved, ctx.settings)
+    elif type(dy) is not Tensor or _has_modes():
+        found = torch.ops.pynorm.norm_backward(dy, x, weight, bias, *ctx.settings)
+    else:
+        found = _backward(dy, x, weight, bias, *ctx.settings)
+    remaining = iter(found)
+    return [None if each is None else next(remaining) for each in saved]
 
 
-@_op("int last_axes, Tensor? weight, Tensor? bias, float eps", _contiguous)
-def layer_norm(
-    x: Any, last_axes: int, weight: Tensor | None, bias: Tensor | None, eps: float
-) -> Any:
-    return pynorm.layer_norm(x, _array(weight), _array(bias), axis=_last(last_axes), eps=eps)
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor | None, bias: Tensor | None, settings: _Settings
+    ) -> Tensor:
+        ctx.save_for_backward(x, weight, bias)
+        ctx.settings = settings
+        return _forward(x, weight, bias, settings)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        return (*_gradients(ctx, dy), None)
 
 
-@_op("int last_axes, Tensor? weight, float eps", _channels_last_if_given)
-def rms_norm(x: Any, last_axes: int, weight: Tensor | None, eps: float) -> Any:
-    return pynorm.rms_norm(x, _array(weight), axis=_last(last_axes), eps=eps)
+# ---- torch.ops.pynorm, through which torch.compile and dispatch modes see the norms ----
 
 
-def _last(count: int) -> int | tuple[int, ...]:
-    return -1 if count == 1 else tuple(range(-count, 0))
+def _define(name: str, kind: str, arguments: str) -> None:
+    names = ["x", *(each.split()[-1] for each in arguments.split(", "))]
+
+    def split(values: tuple[Any, ...]) -> tuple[Tensor, Tensor | None, Tensor | None, _Settings]:
+        given = dict(zip(names, values, strict=True))
+        size = given.get("num_groups", given.get("last_axes", 0))
+        settings = kind, size, given["eps"], given.get("activation")
+        return given["x"], given["weight"], given.get("bias"), settings
+
+    def fake(x: Tensor, *rest: Any) -> Tensor:
+        return torch.empty_like(x, memory_format=_layout(kind, x))
+
+    def keep(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        *tensors, ctx.settings = split(inputs)
+        ctx.save_for_backward(*tensors)
+
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        found = dict(zip(("x", "weight", "bias"), _gradients(ctx, dy), strict=True))
+        return tuple(map(found.get, names))
+
+    _library.define(f"{name}(Tensor x, {arguments}) -> Tensor")
+    _library.impl(name, lambda *values: _forward(*split(values)), "CPU")
+    torch.library.register_fake(f"pynorm::{name}", fake, lib=_library)
+    torch.library.register_autograd(f"pynorm::{name}", backward, setup_context=keep, lib=_library)
+
+
+def _as_op(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    kind: str,
+    size: int,
+    eps: float,
+    activation: str | None,
+) -> Tensor:
+    ops = torch.ops.pynorm
+    if kind == "layer_norm":
+        return ops.layer_norm.default(x, size, weight, bias, eps)
+    if kind == "rms_norm":
+        return ops.rms_norm.default(x, size, weight, eps)
+    if activation is not None:
+        x, size = (x, size) if kind == "group_norm" else (x.contiguous(), x.shape[1])
+        return ops.activated_group_norm.default(x, size, weight, bias, eps, activation)
+    if kind == "group_norm":
+        return ops.group_norm.default(x, size, weight, bias, eps)
+    return ops.instance_norm.default(x, weight, bias, eps)
+
+
+def _fake_backward(
+    dy: Tensor, x: Tensor, weight: Tensor | None, bias: Tensor | None, kind: str, *rest: Any
+) -> list[Tensor]:
+    parameters = (each.new_empty(each.shape) for each in (weight, bias) if each is not None)
+    return [torch.empty_like(x, memory_format=_layout(kind, x)), *parameters]
+
+
+_AFFINE = "Tensor? weight, Tensor? bias, float eps"
+_define("group_norm", "group_norm", f"int num_groups, {_AFFINE}")
+_define("activated_group_norm", "group_norm", f"SymInt num_groups, {_AFFINE}, str activation")
+_define("instance_norm", "instance_norm", _AFFINE)
+_define("layer_norm", "layer_norm", f"int last_axes, {_AFFINE}")
+_define("rms_norm", "rms_norm", "int last_axes, Tensor? weight, float eps")
+
+_library.define(
+    "norm_backward(Tensor dy, Tensor x, Tensor? weight, Tensor? bias, "
+    "str kind, SymInt size, float eps, str? activation) -> Tensor[]"
+)
+_library.impl("norm_backward", _backward, "CPU")
+torch.library.register_fake("pynorm::norm_backward", _fake_backward, lib=_library)

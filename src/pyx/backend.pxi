@@ -106,15 +106,17 @@ cdef class Backend:
 cdef Backend NUMPY_ON_CPU = Backend("cpu", NUMPY_LIBRARY, None)
 
 
+cpdef Backend torch_backend():
+    return made_once.get(TorchLibrary) or made_once.setdefault(
+        TorchLibrary, Backend("cpu", TorchLibrary(the_torch()), None)
+    )
+
+
 cpdef Backend cpu_backend(x):
     """For an array on the host: results are tensors if x is one, and otherwise NumPy arrays."""
     if type(x) is cnp.ndarray or not is_tensor(x):
         return NUMPY_ON_CPU
-    cdef Backend backend = made_once.get(TorchLibrary)
-    if backend is None:
-        backend = made_once.setdefault(
-            TorchLibrary, Backend("cpu", TorchLibrary(the_torch()), None)
-        )
+    cdef Backend backend = torch_backend()
     (<TorchLibrary>backend.library).torch.refuse_tracing()
     return backend
 

@@ -93,7 +93,8 @@ cdef object give_gradient(Backend backend, Array array, Array sums, NormCall cal
 cdef Array new_sums(Array array, pn_loops *loops, pn_axes axes):
     if array is None:
         return None
-    return new_array(SCRATCH_LIBRARY, plain(capi.PN_F64), loops, axes, capi.PN_ORDER_OF_X, True, None)
+    cdef Type kind = plain(capi.PN_F64)
+    return new_array(SCRATCH_LIBRARY, kind, loops, axes, capi.PN_ORDER_OF_X, True, None)
 
 
 cdef inline Array laid_out(Array array, pn_loops *loops, pn_axes axes, pn_dtype dtype):

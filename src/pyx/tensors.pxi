@@ -16,7 +16,8 @@ cdef class Torch:
     """What pynorm needs of the torch module."""
 
     cdef object module, tensor_type, parameter_type, cpu
-    cdef object is_tracing, dispatch_modes, has_function_mode
+    cdef object is_grad_enabled, is_tracing, dispatch_modes, has_function_mode, has_transforms
+    cdef object forward_ad
     cdef tuple dtypes  # in the order of pn_dtype
     cdef const capi.pn_dlpack_api *dlpack  # NULL in a torch that is too old
 
@@ -24,7 +25,9 @@ cdef class Torch:
         self.module = torch = modules["torch"]
         self.tensor_type, self.parameter_type = torch.Tensor, torch.nn.Parameter
         self.cpu = torch.device("cpu")
-        self.is_tracing = torch._C._is_tracing
+        self.is_grad_enabled, self.is_tracing = torch.is_grad_enabled, torch._C._is_tracing
+        self.has_transforms = torch._C._are_functorch_transforms_active
+        self.forward_ad = torch.autograd.forward_ad
         self.dispatch_modes = torch._C._len_torch_dispatch_stack
         self.has_function_mode = torch._C._is_torch_function_mode_enabled
         self.dtypes = tuple([getattr(torch, name) for name in TYPE_NAMES])
@@ -33,6 +36,16 @@ cdef class Torch:
             self.dlpack = <capi.pn_dlpack_api *>PyCapsule_GetPointer(api, "dlpack_exchange_api")
             if self.dlpack.major != 1 or not self.dlpack.describe:
                 self.dlpack = NULL
+
+    cdef bint is_watched(self) except -1:
+        """Whether a tracer, a mode, torch.func or forward-mode AD wants to see each op."""
+        return (
+            self.is_tracing()
+            or self.dispatch_modes()
+            or self.has_function_mode()
+            or self.has_transforms()
+            or self.forward_ad._current_level >= 0
+        )
 
     cpdef refuse_tracing(self):
         """A tracer sees none of pynorm's work, and would record its result as a constant."""
@@ -47,7 +60,7 @@ cdef class Torch:
             )
 
     cpdef refuse_gradient(self, tensor, str name):
-        if tensor.requires_grad and self.module.is_grad_enabled():
+        if tensor.requires_grad and self.is_grad_enabled():
             raise ValueError(
                 f"{name} needs a gradient, which this call does not record: "
                 f"pass {name}.detach(), use torch.no_grad(), or use the modules of pynorm.torch"

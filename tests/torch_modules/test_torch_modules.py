@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import pynorm
+
 pytestmark = pytest.mark.peer
 
 # Class name, constructor arguments, keywords, input shape.
@@ -34,21 +36,6 @@ every_op = pytest.mark.parametrize("pair", ONE_PER_OP, indirect=True, ids=lambda
 
 
 @pytest.fixture
-def torch():
-    import torch
-
-    torch.manual_seed(0)
-    return torch
-
-
-@pytest.fixture
-def modules():
-    import pynorm.torch
-
-    return pynorm.torch
-
-
-@pytest.fixture
 def pair(request, torch, modules):
     """torch's module and pynorm's, with the same random parameters, and an input for them."""
     name, args, keywords, shape = request.param
@@ -59,25 +46,6 @@ def pair(request, torch, modules):
     ours.load_state_dict(theirs.state_dict())
     op = OPS[name.partition("Norm")[0]]
     return SimpleNamespace(ours=ours, theirs=theirs, x=torch.randn(shape), op=op)
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """The names of the pynorm functions that have run."""
-    import pynorm
-
-    names = []
-
-    def watch(name, function):
-        def watched(*args, **keywords):
-            names.append(name)
-            return function(*args, **keywords)
-
-        return watched
-
-    for name in OPS.values():
-        monkeypatch.setattr(pynorm, name, watch(name, getattr(pynorm, name)))
-    return names
 
 
 def layouts(x):
@@ -95,27 +63,27 @@ def layouts(x):
     ("dtype", "bound"),
     [("float32", 1e-5), ("float64", 1e-12), ("float16", 2**-10), ("bfloat16", 2**-7)],
 )
-def test_values_and_strides_are_torchs(torch, pair, calls, dtype, bound):
+def test_values_and_strides_are_torchs(torch, pair, ran, dtype, bound):
     dtype = getattr(torch, dtype)
     ours, theirs = pair.ours.to(dtype), pair.theirs.to(dtype)
     exact = copy.deepcopy(theirs).double()
     for x in layouts(pair.x.to(dtype)):
-        calls.clear()
+        ran()
         with torch.no_grad():
             y, torchs = ours(x), theirs(x)
             torch.testing.assert_close(y.double(), exact(x.double()), rtol=bound, atol=bound)
-        assert calls == [pair.op]
+        assert ran() == {"norm"}
         assert y.dtype == dtype
         assert y.is_contiguous() or y.stride() == torchs.stride()
         assert y.is_contiguous() == torchs.is_contiguous() or pair.op == "rms_norm"
 
 
 @every_op
-def test_bfloat16_input_with_float32_parameters(torch, pair, calls):
+def test_bfloat16_input_with_float32_parameters(torch, pair, ran):
     x = pair.x.bfloat16()
     with torch.inference_mode(), torch.autocast("cpu"):
         torch.testing.assert_close(pair.ours(x), pair.theirs(x.float()).bfloat16())
-    assert calls == [pair.op]
+    assert ran() == {"norm"}
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
@@ -130,6 +98,7 @@ def test_default_eps_of_rms_norm(torch, modules, dtype):
 def test_state_dict_repr_and_pickle(torch, pair):
     pair.theirs.load_state_dict(pair.ours.state_dict())
     assert repr(pair.ours) == repr(pair.theirs)
+    assert b"pynorm.torch._" not in pickle.dumps(pair.ours)
     restored = pickle.loads(pickle.dumps(pair.ours))
     assert type(restored) is type(pair.ours)
     with torch.no_grad():
@@ -138,21 +107,21 @@ def test_state_dict_repr_and_pickle(torch, pair):
 
 @every_op
 @pytest.mark.parametrize("wanted", ["input", "parameters"])
-def test_gradients_are_torchs(torch, pair, calls, wanted):
+def test_gradients_are_torchs(torch, pair, ran, wanted):
     def gradients(module):
         x = pair.x.clone().requires_grad_(wanted == "input")
         module.requires_grad_(wanted == "parameters")
         leaves = [x] if wanted == "input" else list(module.parameters())
         return torch.autograd.grad(module(x).sin().sum(), leaves)
 
-    torch.testing.assert_close(gradients(pair.ours), gradients(pair.theirs), rtol=0, atol=0)
-    assert not calls
+    torch.testing.assert_close(gradients(pair.ours), gradients(pair.theirs))
+    assert ran() == {"norm", "gradient"}
 
 
 @every_op
-def test_frozen_modules_need_no_grad_mode(pair, calls):
+def test_frozen_modules_need_no_grad_mode(pair, ran):
     pair.ours.requires_grad_(False)(pair.x)
-    assert calls == [pair.op]
+    assert ran() == {"norm"}
 
 
 @every_op
@@ -210,8 +179,7 @@ def test_running_statistics_are_kept_up_and_used(torch, modules):
 
 @every_op
 def test_opcheck(torch, pair):
-    weight, bias = pair.ours.weight.detach(), getattr(pair.ours, "bias", None)
-    bias = None if bias is None else bias.detach()
+    weight, bias = pair.ours.weight, getattr(pair.ours, "bias", None)
     rest = {
         "group_norm": (2, weight, bias),
         "instance_norm": (weight, None),
@@ -219,43 +187,33 @@ def test_opcheck(torch, pair):
         "rms_norm": (1, weight),
     }[pair.op]
     for x in layouts(pair.x):
-        torch.library.opcheck(getattr(torch.ops.pynorm, pair.op).default, (x, *rest, 1e-5))
-
-
-@pytest.fixture
-def network(torch):
-    nn = torch.nn
-    return nn.Sequential(
-        nn.Conv2d(3, 8, 3, padding=1),
-        nn.GroupNorm(2, 8),
-        nn.SiLU(),
-        nn.Sequential(nn.InstanceNorm2d(8, affine=True), nn.LayerNorm(6), nn.Tanh(), nn.RMSNorm(6)),
-    )
+        op = getattr(torch.ops.pynorm, pair.op).default
+        torch.library.opcheck(op, (x.detach().requires_grad_(), *rest, 1e-5))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["contiguous_format", "channels_last"])
-def test_compiles_with_no_graph_break(torch, modules, network, calls, layout):
+def test_compiles_with_no_graph_break(torch, modules, network, ran, layout):
     converted = modules.convert(copy.deepcopy(network))
     compiled = torch.compile(converted, fullgraph=True, dynamic=True)
     for shape in [(2, 3, 5, 6), (4, 3, 7, 6)]:
         x = torch.randn(shape).contiguous(memory_format=getattr(torch, layout))
-        calls.clear()
+        ran()
         with torch.no_grad():
             torch.testing.assert_close(compiled(x), network(x), rtol=1e-4, atol=1e-4)
-        assert sorted(calls) == sorted(OPS.values())
+        assert ran() == {"norm"}
 
 
-def test_compiles_for_training(torch, modules, network, calls):
+def test_compiles_for_training(torch, modules, network, ran):
     compiled = torch.compile(modules.convert(network), fullgraph=True, backend="aot_eager")
     compiled(torch.randn(2, 3, 5, 6)).sum().backward()
     assert network[1].weight.grad.any()
-    assert not calls
+    assert ran() == {"norm", "gradient"}
 
 
 @pytest.mark.filterwarnings("ignore")  # TorchScript is deprecated, and says so
 @pytest.mark.parametrize("how", ["export", "script", "trace"])
-def test_saved_graphs_hold_only_torchs_ops(torch, modules, network, calls, how):
+def test_saved_graphs_hold_only_torchs_ops(torch, modules, network, ran, how):
     x, other, file = torch.randn(2, 3, 5, 6), torch.randn(2, 3, 5, 6), io.BytesIO()
     converted = modules.convert(copy.deepcopy(network))
     with torch.no_grad():
@@ -265,15 +223,32 @@ def test_saved_graphs_hold_only_torchs_ops(torch, modules, network, calls, how):
             saved = torch.jit.trace(converted, x) if how == "trace" else torch.jit.script(converted)
             torch.jit.save(saved, file)
             loaded = torch.jit.load(io.BytesIO(file.getvalue()))
-        calls.clear()
+        ran()
         torch.testing.assert_close(loaded(other), network(other))
-    assert not calls
+    assert not ran()
 
 
-def test_docstrings(modules):
-    failed, attempted = doctest.testmod(modules)
-    assert not failed
-    assert attempted >= len(modules.__all__)
+def test_docstrings(torch, modules):
+    members = [getattr(modules, name) for name in modules.__all__ if name != "functional"]
+    members += [getattr(modules.functional, name) for name in modules.functional.__all__]
+    for member in members:
+        names = {"torch": torch, "nn": torch.nn, "pynorm": pynorm, member.__name__: member}
+        names["convert"] = modules.convert
+        test = doctest.DocTestParser().get_doctest(member.__doc__, names, member.__name__, "", 0)
+        failed, attempted = doctest.DocTestRunner().run(test)
+        assert (failed, attempted > 0) == (0, True)
+
+
+def test_the_released_schemas(torch, modules):
+    affine = "Tensor? weight, Tensor? bias, float eps"
+    for name, arguments in {
+        "group_norm": f"int num_groups, {affine}",
+        "instance_norm": affine,
+        "layer_norm": f"int last_axes, {affine}",
+        "rms_norm": "int last_axes, Tensor? weight, float eps",
+    }.items():
+        schema = getattr(torch.ops.pynorm, name).default._schema
+        assert str(schema) == f"pynorm::{name}(Tensor x, {arguments}) -> Tensor"
 
 
 def test_convert_swaps_only_what_is_safe(torch, modules):
@@ -296,11 +271,11 @@ def test_convert_swaps_only_what_is_safe(torch, modules):
     assert all(after[key] is state[key] for key in state)
 
 
-def test_convert_keeps_hooks_on_a_lone_module(torch, modules, calls):
+def test_convert_keeps_hooks_on_a_lone_module(torch, modules, ran):
     module = torch.nn.LayerNorm(2).requires_grad_(False)
     module.register_forward_hook(lambda module, inputs, y: y.sign())
     assert modules.convert(module)(torch.tensor([1.0, 3.0])).tolist() == [-1, 1]
-    assert calls == ["layer_norm"]
+    assert ran() == {"norm"}
 
 
 def test_convert_refuses_a_state_dict(torch, modules):
@@ -309,10 +284,11 @@ def test_convert_refuses_a_state_dict(torch, modules):
 
 
 @every_op
-def test_a_dispatch_mode_sees_the_custom_op(torch, pair):
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_dispatch_mode_sees_the_custom_op(torch, pair, pre_dispatch):
     from torch.fx.experimental.proxy_tensor import make_fx
 
     with torch.no_grad():
-        graph = make_fx(pair.ours)(pair.x)
+        graph = make_fx(pair.ours, pre_dispatch=pre_dispatch)(pair.x)
         assert f"torch.ops.pynorm.{pair.op}" in graph.code
         assert torch.equal(graph(pair.x.cos()), pair.ours(pair.x.cos()))

@@ -1,5 +1,6 @@
 // Every norm: fold a unit's moments, turn them into coefficients, and apply those.
 
+#include "core/schedule.h"
 #include "fold/kernels/copy.h"
 #include "norm/apply.h"
 #include "norm/kernels/coefficients.h"
@@ -97,6 +98,7 @@ pn_status pn_norm(const pn_norm_args *args) {
     n.args = args;
     pn_fold_args fold = fold_args(args);
     pn_plan_fold(&n.fold, &fold);
+    pn_note_schedule("norm");
     pn_plan_apply(&n.apply, args, &n.fold);
     uintptr_t measured = 0;
     carve(&n, &measured);

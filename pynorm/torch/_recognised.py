@@ -1,0 +1,90 @@
+"""Norms that other libraries define for themselves, run on pynorm's kernels."""
+
+import copy
+from functools import cache
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from . import _ops
+
+
+class Formula(NamedTuple):
+    """What a module was seen to compute. Pickles hold it as a dict of these fields."""
+
+    kind: str  # "layer_norm" or "rms_norm"
+    eps_name: str  # of the module's attribute
+    adds_one: bool  # to the weight, as Gemma does
+    has_bias: bool
+    channels_first: bool  # it normalises axis 1, and not the last
+    keeps_layout: bool  # a contiguous input gives a contiguous result, and not a channels-last one
+    ranks: tuple[int, ...]  # of the inputs that it does this for
+
+
+class RecognisedNorm(nn.Module):
+    """The base that `convert` gives to another library's norm, beside the module's own class.
+
+    The module's own `forward` still runs for every call that is unlike those that were checked:
+    one with further arguments, another rank or mixed dtypes, or on another device.
+
+    Examples
+    --------
+    >>> class Rms(nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.weight, self.eps = nn.Parameter(torch.ones(8)), 1e-6
+    ...
+    ...     def forward(self, x):
+    ...         return self.weight * x * (x.square().mean(-1, keepdim=True) + self.eps).rsqrt()
+    >>> module = pynorm.torch.convert(Rms())
+    >>> isinstance(module, Rms), isinstance(module, RecognisedNorm)
+    (True, True)
+    """
+
+    __module__ = "pynorm.torch"
+    _original: type[nn.Module]
+    _formula: Formula
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        y = _run(self, self._formula, args[0]) if len(args) == 1 and not kwargs else None
+        return super().forward(*args, **kwargs) if y is None else y
+
+    @staticmethod
+    def blank(original: type[nn.Module], formula: dict[str, Any]) -> "RecognisedNorm":
+        """An instance with no state yet. Pickles and copies call this."""
+        return object.__new__(converted_class(original, Formula(**formula)))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        _, _, *state = super().__reduce_ex__(2)
+        return RecognisedNorm.blank, (self._original, self._formula._asdict()), *state
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        twin: nn.Module = copy.copy(self)
+        twin.__class__ = self._original
+        return twin
+
+
+RecognisedNorm.blank.__module__ = "pynorm.torch"  # for pickles
+
+
+@cache
+def converted_class(original: type[nn.Module], formula: Formula) -> type[RecognisedNorm]:
+    """It keeps the original's name, by which `transformers` and FSDP pick out modules."""
+    members = {"_original": original, "_formula": formula, "__module__": "pynorm.torch"}
+    return type(original.__name__, (RecognisedNorm, original), members)
+
+
+def _run(module: nn.Module, formula: Formula, x: Any) -> Tensor | None:
+    if type(x) is not Tensor or x.is_nested or x.dim() not in formula.ranks:
+        return None
+    weight, bias = module.weight, module.bias if formula.has_bias else None
+    rows = x.movedim(1, -1) if formula.channels_first else x
+    # With mixed dtypes, or on other layouts, the results of these modules follow no one rule.
+    if x.dtype != weight.dtype or rows.shape[-1:] != weight.shape:
+        return None
+    if formula.keeps_layout and not rows.is_contiguous():
+        return None
+    if formula.adds_one:
+        weight = 1 + (weight.float() if weight.element_size() == 2 else weight)
+    y = _ops.run(rows, weight, bias, formula.kind, 1, getattr(module, formula.eps_name))
+    return y.movedim(-1, 1) if y is not None and formula.channels_first else y
