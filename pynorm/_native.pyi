@@ -75,6 +75,16 @@ class NormCall:
 
 class Norm:
     operand_names: tuple[str, ...]
+    def call(
+        self,
+        x: Any,
+        operands: tuple[Any, ...],
+        out: Any,
+        backend: str | None,
+        return_stats: bool,
+        elsewhere: Callable[[Norm, Any, tuple[Any, ...], Any, str | None, bool], Any],
+        /,
+    ) -> Any: ...
     def check(self, backend: Backend, x: Any, operands: tuple[Any, ...]) -> NormCall: ...
     def run(
         self, backend: Backend, x: Any, operands: tuple[Any, ...], out: Any, return_stats: bool
@@ -124,6 +134,22 @@ STD: int
 MIN_MAX: int
 ARGMIN: int
 ARGMAX: int
+
+def reduce(
+    op: int,
+    x: Any,
+    axis: object,
+    keepdims: bool,
+    skipna: bool,
+    dtype: object,
+    initial: object,
+    ddof: float,
+    where: Any,
+    out: Any,
+    backend: str | None,
+    elsewhere: Callable[[Reduction, Any, Any, Any, str | None], Any],
+    /,
+) -> Any: ...
 
 class Reduction:
     op: int

@@ -7,13 +7,13 @@ from ._native import GroupNorm, LayerNorm, Mvn, Norm, Normalize, RmsNorm, checke
 from ._types import Axis, gives_array, may_give_stats
 
 
-def _run(
+def _elsewhere(
     norm: Norm,
     x: Any,
     operands: tuple[Any, ...],
     out: Any,
     backend: str | None,
-    return_stats: bool = False,
+    return_stats: bool,
 ) -> Any:
     if chosen := choose(x, backend):
         return norm.run(chosen, x, operands, out, return_stats)
@@ -72,7 +72,7 @@ def group_norm(
     array([[-1.3416, -0.4472,  0.4472,  1.3416]], dtype=float32)
     """
     norm = GroupNorm(checked_integer(num_groups, "num_groups"), channel_axis, activation, eps)
-    return _run(norm, x, (weight, bias), out, backend, return_stats)
+    return norm.call(x, (weight, bias), out, backend, return_stats, _elsewhere)
 
 
 @may_give_stats
@@ -97,7 +97,7 @@ def instance_norm(
             [0., 1.]]])
     """
     norm = GroupNorm(None, channel_axis, activation, eps)
-    return _run(norm, x, (weight, bias), out, backend, return_stats)
+    return norm.call(x, (weight, bias), out, backend, return_stats, _elsewhere)
 
 
 @may_give_stats
@@ -132,7 +132,7 @@ def layer_norm(
     >>> pynorm.layer_norm([[1.0, 3.0]], weight=[2.0, 2.0], bias=[10.0, 10.0], eps=0.0)
     array([[ 8., 12.]])
     """
-    return _run(LayerNorm(axis, eps), x, (weight, bias), out, backend, return_stats)
+    return LayerNorm(axis, eps).call(x, (weight, bias), out, backend, return_stats, _elsewhere)
 
 
 @gives_array
@@ -155,7 +155,7 @@ def rms_norm(
     >>> pynorm.rms_norm([1.0, 7.0], eps=0.0).round(6)
     array([0.2, 1.4])
     """
-    return _run(RmsNorm(axis, eps), x, (weight, None), out, backend)
+    return RmsNorm(axis, eps).call(x, (weight, None), out, backend, False, _elsewhere)
 
 
 @gives_array
@@ -199,7 +199,7 @@ def mvn(
            [ 1.,  1.]], dtype=float32)
     """
     norm = Mvn(axis, normalize_variance, eps, eps_mode, dtype, skipna)
-    return _run(norm, x, (where,), out, backend)
+    return norm.call(x, (where,), out, backend, False, _elsewhere)
 
 
 @gives_array
@@ -234,4 +234,4 @@ def normalize(
     >>> chw.shape, chw.flags.c_contiguous, chw[:, 0, 0]
     ((3, 4, 6), True, array([2., 1., 0.], dtype=float32))
     """
-    return _run(Normalize(channel_axis, dtype), x, (mean, std), out, backend)
+    return Normalize(channel_axis, dtype).call(x, (mean, std), out, backend, False, _elsewhere)

@@ -3,12 +3,25 @@
 from typing import Any
 
 from ._backends import choose
-from ._native import ARGMAX, ARGMIN, MAX, MEAN, MEAN_STD, MIN, MIN_MAX, STD, SUM, VAR, Reduction
+from ._native import (
+    ARGMAX,
+    ARGMIN,
+    MAX,
+    MEAN,
+    MEAN_STD,
+    MIN,
+    MIN_MAX,
+    STD,
+    SUM,
+    VAR,
+    Reduction,
+    reduce,
+)
 from ._results import MeanStd, MinMax, gives_mean_std, gives_min_max
 from ._types import Axis, gives_array
 
 
-def _run(reduction: Reduction, x: Any, where: Any, out: Any, backend: str | None) -> Any:
+def _elsewhere(reduction: Reduction, x: Any, where: Any, out: Any, backend: str | None) -> Any:
     if chosen := choose(x, backend):
         return reduction.run(chosen, x, where, out)
     from ._dask.reductions import reduce_tree
@@ -52,7 +65,7 @@ def sum(
     >>> pynorm.sum(np.uint8([[200, 100], [1, 2]]), axis=1, dtype=np.uint8)
     array([255,   3], dtype=uint8)
     """
-    return _run(Reduction(SUM, axis, keepdims, skipna, dtype, None, 0), x, where, out, backend)
+    return reduce(SUM, x, axis, keepdims, skipna, dtype, None, 0, where, out, backend, _elsewhere)
 
 
 @gives_array
@@ -74,7 +87,7 @@ def mean(
     >>> pynorm.mean([[1.0, np.nan], [3.0, 4.0]], axis=0, skipna=True)
     array([2., 4.])
     """
-    return _run(Reduction(MEAN, axis, keepdims, skipna, dtype, None, 0), x, where, out, backend)
+    return reduce(MEAN, x, axis, keepdims, skipna, dtype, None, 0, where, out, backend, _elsewhere)
 
 
 @gives_array
@@ -102,7 +115,7 @@ def min(
     >>> pynorm.min([[5, 2], [7, 9]], axis=1, where=[True, False], initial=6)
     array([5, 6])
     """
-    return _run(Reduction(MIN, axis, keepdims, skipna, None, initial, 0), x, where, out, backend)
+    return reduce(MIN, x, axis, keepdims, skipna, None, initial, 0, where, out, backend, _elsewhere)
 
 
 @gives_array
@@ -124,7 +137,7 @@ def max(
     >>> pynorm.max([[1.0, np.nan], [3.0, 4.0]], axis=0)
     array([ 3., nan])
     """
-    return _run(Reduction(MAX, axis, keepdims, skipna, None, initial, 0), x, where, out, backend)
+    return reduce(MAX, x, axis, keepdims, skipna, None, initial, 0, where, out, backend, _elsewhere)
 
 
 @gives_min_max
@@ -145,8 +158,10 @@ def min_max(
     >>> low, high
     (array([5, 2]), array([7, 9]))
     """
-    reduction = Reduction(MIN_MAX, axis, keepdims, skipna, None, None, 0)
-    return MinMax(*_run(reduction, x, where, None, backend))
+    both = reduce(
+        MIN_MAX, x, axis, keepdims, skipna, None, None, 0, where, None, backend, _elsewhere
+    )
+    return MinMax._make(both)
 
 
 @gives_array
@@ -169,7 +184,9 @@ def argmin(
     >>> pynorm.argmin([[3.0, 1.0, 1.0], [np.nan, 5.0, 4.0]], axis=1, skipna=True)
     array([1, 2])
     """
-    return _run(Reduction(ARGMIN, axis, keepdims, skipna, None, None, 0), x, where, None, backend)
+    return reduce(
+        ARGMIN, x, axis, keepdims, skipna, None, None, 0, where, None, backend, _elsewhere
+    )
 
 
 @gives_array
@@ -190,7 +207,9 @@ def argmax(
     >>> divmod(int(pynorm.argmax(frame, where=frame < 100)), frame.shape[1])
     (0, 1)
     """
-    return _run(Reduction(ARGMAX, axis, keepdims, skipna, None, None, 0), x, where, None, backend)
+    return reduce(
+        ARGMAX, x, axis, keepdims, skipna, None, None, 0, where, None, backend, _elsewhere
+    )
 
 
 @gives_array
@@ -222,7 +241,9 @@ def var(
     >>> pynorm.var(np.float32([[40_000, 40_002], [1, 7]]), axis=1)
     array([1., 9.], dtype=float32)
     """
-    return _run(Reduction(VAR, axis, keepdims, skipna, dtype, None, ddof), x, where, out, backend)
+    return reduce(
+        VAR, x, axis, keepdims, skipna, dtype, None, ddof, where, out, backend, _elsewhere
+    )
 
 
 @gives_array
@@ -245,7 +266,9 @@ def std(
     >>> pynorm.std([[1, 2, 3], [5, 5, 5]], axis=1, ddof=1)
     array([1., 0.])
     """
-    return _run(Reduction(STD, axis, keepdims, skipna, dtype, None, ddof), x, where, out, backend)
+    return reduce(
+        STD, x, axis, keepdims, skipna, dtype, None, ddof, where, out, backend, _elsewhere
+    )
 
 
 @gives_mean_std
@@ -280,5 +303,7 @@ def mean_std(
     >>> mean, std
     (array([1., 7.]), array([1., 0.]))
     """
-    reduction = Reduction(MEAN_STD, axis, keepdims, skipna, None, None, ddof)
-    return MeanStd(*_run(reduction, x, where, None, backend))
+    both = reduce(
+        MEAN_STD, x, axis, keepdims, skipna, None, None, ddof, where, None, backend, _elsewhere
+    )
+    return MeanStd._make(both)

@@ -18,6 +18,7 @@ from capi cimport pn_axes, pn_dtype, pn_loops, pn_nest, pn_order, pn_view
 
 import collections
 import math
+import importlib
 import numbers
 import sys
 

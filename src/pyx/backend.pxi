@@ -134,6 +134,16 @@ cpdef str home_of(x):
     return "cuda" if hasattr(x, "__cuda_array_interface__") else "cpu"
 
 
+cdef inline bint is_for_cpu(x, backend) except -1:
+    """The usual case, which then needs no Python code to choose a back end."""
+    return backend is None and (type(x) is cnp.ndarray or home_of(x) == "cpu")
+
+
+cdef inline bint is_brief(Array x) noexcept:
+    """Whether a pass over x ends sooner than another thread could take the GIL and wake."""
+    return x.count() < 4096
+
+
 cpdef Array take_on_host(value, str name):
     """View an array for work that only the CPU does."""
     home = home_of(value)

@@ -95,7 +95,7 @@ cdef cnp.dtype numpy_dtype(Type kind):
         dtype = NUMPY_DTYPES[<int>kind.code]
     else:
         try:
-            import ml_dtypes
+            ml_dtypes = importlib.import_module("ml_dtypes")
         except ImportError:
             raise TypeError(
                 "dtype is bfloat16, which NumPy lacks: install ml_dtypes, or pass x as a tensor"

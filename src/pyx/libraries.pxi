@@ -126,7 +126,7 @@ cdef class DeviceLibrary(Library):
 
     cdef Array empty(self, pn_view *layout, Type kind, Array like):
         refuse_exotic(kind, "a GPU array")
-        strides = tuple([layout.strides[i] for i in range(layout.rank)])
+        strides = tuple_of(layout.strides, layout.rank, 1)
         return self.allocate(shape_of(layout), strides, type_name(kind))
 
     cdef object give(self, Array result):

@@ -17,6 +17,7 @@ cdef double checked_eps(value) except -1:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
 cdef class NormCall:
     """One call's checked arrays. The weight, bias, mean and std have been given x's rank."""
 
@@ -133,7 +134,13 @@ cdef class Norm:
         self.check_operands(call, backend.library, operands)
         return call
 
-    def run(self, Backend backend, x, tuple operands, out, return_stats):
+    def call(self, x, tuple operands, out, backend, return_stats, elsewhere, /):
+        """A whole call. `elsewhere` gets this norm and the other arguments, unless the CPU runs."""
+        if is_for_cpu(x, backend):
+            return self.run(cpu_backend(x), x, operands, out, return_stats)
+        return elsewhere(self, x, operands, out, backend, return_stats)
+
+    cpdef run(self, Backend backend, x, tuple operands, out, return_stats):
         cdef bint saves_stats = checked_flag(return_stats, "return_stats")
         cdef NormCall call = self.check(backend, x, operands)
         cdef Library library = backend.library
@@ -205,8 +212,11 @@ cdef class Norm:
         add_results(loops, call)
         capi.pn_make_nest(&nest, loops)
         if backend.device is None:
-            with nogil:
+            if is_brief(call.x):
                 status = capi.pn_norm(&args)
+            else:
+                with nogil:
+                    status = capi.pn_norm(&args)
             succeeded(status)
         else:
             backend.device.norm(<uintptr_t>&args, code_of(call.weight), code_of(call.bias))

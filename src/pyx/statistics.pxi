@@ -48,6 +48,7 @@ cdef void add_results_in(pn_loops *loops, Array result, pn_axes reduced, bint ke
 
 @cython.final
 @cython.auto_pickle(True)
+@cython.freelist(4)
 cdef class Reduction:
     cdef readonly capi.pn_reduction op
     cdef readonly bint keepdims, skipna
@@ -55,12 +56,16 @@ cdef class Reduction:
     cdef double ddof
 
     def __init__(self, op, axis, keepdims, skipna, dtype, initial, ddof):
+        self.set_options(op, axis, keepdims, skipna, dtype, initial, ddof)
+
+    cdef int set_options(self, op, axis, keepdims, skipna, dtype, initial, ddof) except -1:
         self.op, self.axis, self.dtype, self.initial = op, checked_axis(axis), dtype, initial
         if self.finds_index() and isinstance(self.axis, tuple):
             raise TypeError(f"axis must be an integer or None in {self.name}, not {axis!r}")
         self.keepdims = checked_flag(keepdims, "keepdims")
         self.skipna = checked_flag(skipna, "skipna")
         self.ddof = checked_number(ddof, "ddof")
+        return 0
 
     @property
     def name(self):
@@ -129,6 +134,7 @@ cdef class Reduction:
         cdef pn_loops loops
         cdef pn_view layout
         cdef bint found = True
+        cdef Array given = source
         capi.pn_start_loops(&loops, &source.view)
         if target is not None:
             capi.pn_lay_out(&layout, &loops, ~reduced, capi.PN_C_ORDER, self.keepdims)
@@ -145,6 +151,7 @@ cdef class Reduction:
         try:
             if source.count():
                 source, mask = backend.source_in_place(source), backend.source(mask)
+            if source is not given:
                 capi.pn_start_loops(&loops, &source.view)
             result = target
             if out is None or backend.device is not None or not is_written_in_place(target, source):
@@ -195,7 +202,7 @@ cdef class Reduction:
         self.start(&args, &nest, loops, origin, reduced, flipped, x, mask)
         args.finish.result_dtype, args.finish.initial = result.type.code, data_of(initial)
         args.all_or_nothing = result_is_out
-        if backend.name == "opencl":
+        if backend.device is not None and backend.name == "opencl":
             partials = backend.device.partials(self.op, *opencl_job(&nest, origin), x, mask)
             self.aim(&args.finish, result, second, 0)
             finish_exact(&args.finish, partials)
@@ -204,8 +211,11 @@ cdef class Reduction:
         result, second = backend.target(result), backend.target(second)
         self.aim(&args.finish, result, second, origin[<int>capi.PN_RESULT])
         if backend.device is None:
-            with nogil:
+            if is_brief(x):
                 status = capi.pn_reduce(&args)
+            else:
+                with nogil:
+                    status = capi.pn_reduce(&args)
             found = succeeded(status)
         else:
             found = backend.device.reduce(<uintptr_t>&args, self.may_fail(&args))
@@ -288,6 +298,15 @@ cdef class Reduction:
         cdef Type kind = self.result_type(NUMPY_LIBRARY, source, None)
         checked_initial(self.initial, kind)
         return tuple(listed(reduced)), numpy_dtype(kind)
+
+
+def reduce(op, x, axis, keepdims, skipna, dtype, initial, ddof, where, out, backend, elsewhere, /):
+    """A whole call. `elsewhere(reduction, x, where, out, backend)` runs any not on the CPU."""
+    cdef Reduction reduction = Reduction.__new__(Reduction)
+    reduction.set_options(op, axis, keepdims, skipna, dtype, initial, ddof)
+    if is_for_cpu(x, backend):
+        return reduction.reduce(cpu_backend(x), x, where, out, False)
+    return elsewhere(reduction, x, where, out, backend)
 
 
 cdef void finish_exact(capi.pn_finish_args *args, const double[:, ::1] partials) noexcept:

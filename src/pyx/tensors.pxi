@@ -12,6 +12,7 @@ cpdef bint is_tensor(value) except -1:
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
 
 
+@cython.final
 cdef class Torch:
     """What pynorm needs of the torch module."""
 
@@ -71,10 +72,7 @@ cdef class Torch:
         cdef bint is_on_cpu
         self.refuse_gradient(tensor, name)
         try:
-            if self.dlpack:
-                is_on_cpu = self.read_dlpack(array, tensor, name)
-            else:
-                is_on_cpu = self.read_attributes(array, tensor, name)
+            is_on_cpu = self.read(array, tensor, name)
             problem = self.problem_of(array, tensor, is_on_cpu or on_device)
         except (RuntimeError, BufferError) as error:
             problem = str(error).partition("\n")[0]
@@ -95,8 +93,13 @@ cdef class Torch:
                 return "it has no memory of its own"
         return None
 
+    cdef bint read(self, Array array, tensor, str name) except -1:
+        """Fills in the view, and returns whether the tensor is on the CPU."""
+        if self.dlpack:
+            return self.read_dlpack(array, tensor, name)
+        return self.read_attributes(array, tensor, name)
+
     cdef bint read_dlpack(self, Array array, tensor, str name) except -1:
-        """Returns whether the tensor is on the CPU; the same for `read_attributes`."""
         cdef capi.pn_dlpack_tensor given
         cdef int i, code = -1
         self.dlpack.describe(<PyObject *>tensor, &given)
@@ -128,9 +131,8 @@ cdef class Torch:
     cdef Array empty(self, pn_view *layout, Type kind, Array like):
         """DLPack's allocator would give storage that cannot be resized, so torch's own is used."""
         cdef Array array = Array.__new__(Array)
-        cdef int i
         shape = shape_of(layout)
-        steps = tuple([layout.strides[i] // layout.itemsize for i in range(layout.rank)])
+        steps = tuple_of(layout.strides, layout.rank, layout.itemsize)
         # Each keyword costs a tenth of a small call.
         if like is not None and like.type.code == kind.code and (
             type(like.owner) is self.tensor_type or type(like.owner) is self.parameter_type
@@ -139,10 +141,7 @@ cdef class Torch:
         else:
             dtype = self.dtypes[<int>kind.code]
             tensor = self.module.empty_strided(shape, steps, dtype=dtype, device=self.cpu)
-        if self.dlpack:
-            self.read_dlpack(array, tensor, "the result")
-        else:
-            self.read_attributes(array, tensor, "the result")
+        self.read(array, tensor, "the result")
         if not array.view.data and array.count():
             raise TypeError("x cannot have a result under a torch mode that gives it no memory")
         return array

@@ -10,6 +10,11 @@ cdef extern from "numpy/arrayobject.h":
     )
 
 
+cdef extern from "Python.h":
+    tuple PyTuple_New(Py_ssize_t size)
+    int PyTuple_SetItem(tuple items, Py_ssize_t index, object item) except -1
+
+
 cdef cnp.ndarray new_ndarray(cnp.dtype dtype, pn_view *view, char *data):
     """Over `data`, or over new memory if that is NULL."""
     Py_INCREF(dtype)
@@ -25,8 +30,18 @@ cdef cnp.ndarray new_ndarray(cnp.dtype dtype, pn_view *view, char *data):
     )
 
 
-cdef tuple shape_of(pn_view *view):
-    return tuple([view.shape[i] for i in range(view.rank)])
+cdef tuple tuple_of(const int64_t *values, int count, int64_t divisor):
+    cdef tuple made = PyTuple_New(count)
+    cdef int i
+    for i in range(count):
+        item = <object>(values[i] // divisor)
+        Py_INCREF(item)  # which the tuple takes over
+        PyTuple_SetItem(made, i, item)
+    return made
+
+
+cdef inline tuple shape_of(pn_view *view):
+    return tuple_of(view.shape, view.rank, 1)
 
 
 @cython.final
@@ -70,7 +85,7 @@ cdef class Array:
 
     @property
     def strides(self):
-        return tuple([self.view.strides[i] for i in range(self.view.rank)])
+        return tuple_of(self.view.strides, self.view.rank, 1)
 
     @property
     def itemsize(self):

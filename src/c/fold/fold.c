@@ -135,8 +135,10 @@ pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
     measured = 0;
     if (split) pn_carve_totals(&measured, p->tile);
     j.totals_bytes = split ? pn_carved_bytes(measured) : 0;
-    void *memory =
-        malloc((size_t)(threads * j.workspace_bytes + p->units * p->chunks * j.totals_bytes));
+    // For a small call, malloc and free would cost as much as the fold.
+    char on_stack[PN_STAGE_BYTES];
+    size_t needed = (size_t)(threads * j.workspace_bytes + p->units * p->chunks * j.totals_bytes);
+    void *memory = needed <= sizeof on_stack ? on_stack : malloc(needed);
     if (!memory) return PN_NO_MEMORY;
     j.workspaces = (uintptr_t)memory;
     j.chunk_totals = j.workspaces + (uintptr_t)(threads * j.workspace_bytes);
@@ -145,6 +147,6 @@ pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
         run_split(&j, threads, work);
     else
         pn_parallel_balanced(p->units, threads, work, run_units, &j);
-    free(memory);
+    if (memory != on_stack) free(memory);
     return PN_OK;
 }
