@@ -1,0 +1,59 @@
+"""A norm's forward and backward pass, and its inference, against eager and compiled torch."""
+
+import copy
+import importlib
+import importlib.util
+from functools import partial
+from typing import Any
+
+from programs import Program, Stopwatch, Unavailable, Variant
+
+# The module, its arguments, the input's shape and dtype, whether channels are last, an activation.
+CASES = {
+    "group 2×320×64×64": ("GroupNorm", (32, 320), (2, 320, 64, 64), "float32", False, None),
+    "group 2×320×64×64 NHWC bfloat16": (
+        *("GroupNorm", (32, 320), (2, 320, 64, 64), "bfloat16", True, None),
+    ),
+    "layer 2048×768": ("LayerNorm", (768,), (2048, 768), "float32", False, None),
+    "rms 2048×768": ("RMSNorm", (768,), (2048, 768), "float32", False, None),
+    "group 2×320×64×64 silu": ("GroupNorm", (32, 320), (2, 320, 64, 64), "float32", False, "silu"),
+}
+
+
+def norm_step(
+    name: str, args: tuple, shape: tuple, dtype: str, is_last: bool, activation: str | None
+) -> Program:
+    if not importlib.util.find_spec("torch"):
+        raise Unavailable("torch")
+    torch, modules = map(importlib.import_module, ("torch", "pynorm.torch"))
+    layout = torch.channels_last if is_last else torch.contiguous_format
+    x, dy = (
+        torch.randn(shape).to(getattr(torch, dtype)).contiguous(memory_format=layout)
+        for _ in range(2)
+    )
+    theirs = getattr(torch.nn, name)(*args).to(x.dtype)
+    ours = modules.convert(copy.deepcopy(theirs))
+    if activation:
+        theirs = torch.nn.Sequential(theirs, torch.nn.SiLU())
+        ours = modules.GroupNorm(*args, activation=activation)
+
+    def gradients(module: Any) -> Any:
+        leaf = x.detach().requires_grad_()
+        return torch.autograd.grad(module(leaf), [leaf, *module.parameters()], dy)
+
+    def variant(label: str, module: Any) -> Variant:
+        def run_once(watch: Stopwatch) -> None:
+            with watch("forward and backward"):
+                gradients(module)
+            with torch.no_grad(), watch("inference"):
+                module(x)
+
+        return Variant(label, run_once)
+
+    for got, wanted in zip(gradients(ours), gradients(theirs), strict=True):
+        assert (got - wanted).float().norm() <= 0.02 * wanted.float().norm()
+    forms = {"pynorm": ours, "torch": theirs, "torch.compile": torch.compile(theirs)}
+    return Program([variant(*each) for each in forms.items()], 0.8)
+
+
+PROGRAMS = {f"torch module, {name}": partial(norm_step, *case) for name, case in CASES.items()}
