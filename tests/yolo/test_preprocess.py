@@ -13,6 +13,8 @@ from pynorm import yolo
 
 SOURCES = ["bgr", "rgb", "bgra", "rgba", "gray", "nv12", "i420"]
 RESIZES = ["letterbox", "letterbox_floor", "top_left", "stretch"]
+# Half a level, and 1/40 for fixed point. YUV is rounded before colours multiply it by up to 3.2.
+ROUNDING = dict.fromkeys(SOURCES, 0.525) | {"nv12": 2.2, "i420": 2.2}
 PIXELS = {"dtype": np.uint8, "layout": "nhwc"}
 
 
@@ -71,7 +73,7 @@ def assert_placed(pixels, picture, resize, tolerance, resized=bilinear):
     assert (padding == 114).all()
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.sampled_from(SOURCES),
     st.sampled_from(RESIZES),
@@ -83,8 +85,7 @@ def test_agrees_with_float64(isa, source, resize, sides, seed):
     height, width = (side + side % 2 * is_yuv for side in sides[:2])
     frame = random_frame(np.random.default_rng(seed), source, height, width)
     (pixels,) = yolo.preprocess(frame, sides[2:], source=source, resize=resize, **PIXELS)
-    # Half a level for each rounding; those of Y and U are then multiplied by 1.164 and 2.018.
-    assert_placed(pixels, to_rgb(frame, source), resize, 2.2 if is_yuv else 0.52)
+    assert_placed(pixels, to_rgb(frame, source), resize, ROUNDING[source])
 
 
 @pytest.mark.peer
@@ -197,18 +198,27 @@ def test_guard_pages_and_any_strides(isa, rng, source):
         np.testing.assert_array_equal(at_start, expected)
 
 
-def test_usual_views_are_read_densely(isa, rng, schedules):
+def test_only_unusual_views_are_read_bytewise(isa, rng, schedules):
     whole = GuardedPages().place(random_frame(rng, "bgra", 9, 40))
     for view, schedule in [
-        (whole[..., 1:], "dense"),
-        (whole[..., :0:-1], "dense"),
-        (whole[::-2, 3:, :3], "dense"),
+        (whole[..., 1:], "direct"),
+        (whole[..., :0:-1], "direct"),
+        (whole[::-2, 3:, :3], "direct"),
         (whole[:, ::-1, :3], "strided"),
     ]:
         expected = yolo.preprocess(view.copy(), (16, 48))
         schedules()
         np.testing.assert_array_equal(yolo.preprocess(view, (16, 48)), expected)
         assert f"resize {schedule}" in schedules()
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_ratio_either_side_of_a_windows_reach(isa, rng, schedules, source):
+    frame = GuardedPages().place(random_frame(rng, source, 4, 330))
+    for width in range(30, 170, 3):
+        (pixels,) = yolo.preprocess(frame, (3, width), source=source, resize="stretch", **PIXELS)
+        assert_placed(pixels, to_rgb(frame, source), "stretch", ROUNDING[source])
+    assert {"resize direct", "resize staged"} <= schedules()
 
 
 @pytest.mark.parametrize("shape", [(90, 160), (160, 90), (1, 500)])

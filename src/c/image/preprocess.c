@@ -18,6 +18,8 @@ typedef struct {
     int plane_count;
     int source_of[3]; // for each channel of the result, the plane of grey levels that it shows
     bool is_yuv, interleaved;
+    pn_levels_kernel *scale;
+    pn_scaling_pattern patterns[3]; // of each plane; or the first is of all three, interleaved
     pn_quantizer quantizers[3];
     int addends[3]; // where quantising a channel only adds a constant, that byte; otherwise -1
 } job;
@@ -60,6 +62,19 @@ static void describe_frame(job *self) {
                                                               : 2 - c;
 }
 
+static void plan_scaling(job *self) {
+    const pn_preprocess_args *args = self->args;
+    pn_dtype real = args->dtype == PN_F64 ? PN_F64 : PN_F32;
+    self->scale = PN_REAL_KERNEL(pn_scale_levels, real);
+    for (int plane = 0; plane < 3; plane++) {
+        for (int i = 0; i < PN_PATTERN; i++) {
+            int c = self->interleaved ? i % 3 : plane;
+            pn_set_real(&self->patterns[plane], i, args->mean[c], real);
+            pn_set_real(&self->patterns[plane], PN_PATTERN + i, args->gain[c], real);
+        }
+    }
+}
+
 // The usual quantisation of a network's input gives back the pixels, or the pixels less 128.
 static void plan_quantizing(job *self) {
     const pn_preprocess_args *args = self->args;
@@ -91,10 +106,6 @@ static void quantize(const job *self, int c, const uint8_t *plane, uint8_t *to, 
         self->kernels->quantize(plane, self->quantizers[c], to, count);
 }
 
-static pn_levels_kernel *levels_kernel(pn_dtype dtype) {
-    return PN_REAL_KERNEL(pn_scale_levels, dtype == PN_F64 ? PN_F64 : PN_F32);
-}
-
 static void store_interleaved(const job *self, const uint8_t *planes[3], char *out, int64_t count,
                               staging *spare) {
     const pn_preprocess_args *args = self->args;
@@ -105,8 +116,8 @@ static void store_interleaved(const job *self, const uint8_t *planes[3], char *o
     }
     self->kernels->interleave(planes, spare->bytes, count);
     if (floats)
-        levels_kernel(args->dtype)(spare->bytes, args->mean, args->gain, out, args->dtype,
-                                   3 * count);
+        self->scale(spare->bytes, self->patterns, out, args->out_strides[ROW], args->dtype,
+                    3 * count);
     else
         memcpy(out, spare->bytes, (size_t)(3 * count));
 }
@@ -118,10 +129,8 @@ static void store_plane(const job *self, int c, const uint8_t *plane, char *out,
     bool dense = args->out_strides[COLUMN] == size;
     char *staged = (char *)spare->bytes;
     if (pn_is_float(args->dtype)) {
-        double mean = args->mean[c], gain = args->gain[c];
-        levels_kernel(args->dtype)(plane, (double[]){mean, mean, mean},
-                                   (double[]){gain, gain, gain}, dense ? out : staged, args->dtype,
-                                   count);
+        self->scale(plane, &self->patterns[c], dense ? out : staged,
+                    dense ? args->out_strides[ROW] : 0, args->dtype, count);
         if (dense) return;
     } else {
         quantize(self, c, plane, spare->bytes, count);
@@ -172,9 +181,9 @@ static void draw_strip(const job *self, int64_t top, int64_t bottom, int64_t lef
 
     for (int64_t row = top; row < bottom; row++) {
         for (int i = 0; i < self->plane_count; i++) {
-            int slot = resizers[i].slot;
-            pn_resize_row(&resizers[i], row, slot == 1 ? levels[i] : spare.bytes);
-            if (slot > 1) self->kernels->split(spare.bytes, slot, levels + i, count);
+            int channels = self->planes[i].channels;
+            pn_resize_row(&resizers[i], row, channels == 1 ? levels[i] : spare.bytes);
+            if (channels > 1) self->kernels->split(spare.bytes, channels, levels + i, count);
         }
         if (self->is_yuv) self->kernels->yuv_to_rgb(levels, count);
         store(self, levels, place->pad[1] + row, place->pad[0] + left, count, &spare);
@@ -210,7 +219,7 @@ void pn_preprocess(const pn_preprocess_args *args) {
     };
     pn_note_schedule(self.interleaved ? "preprocess interleaved" : "preprocess planar");
     describe_frame(&self);
-    if (!pn_is_float(args->dtype)) plan_quantizing(&self);
+    (pn_is_float(args->dtype) ? plan_scaling : plan_quantizing)(&self);
 
     // Resizing a pixel costs about as much as reading 32 bytes.
     const int64_t *scaled = args->placement.scaled;

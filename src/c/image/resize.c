@@ -26,35 +26,87 @@ static uint8_t *take(uint8_t **scratch, int64_t bytes) {
     return *scratch - bytes;
 }
 
+static int64_t width_of(const pn_resizer *self) {
+    return self->placement->size[0] >> self->plane.subsampling;
+}
+
+// Where in a row one byte of the result finds its neighbours.
+typedef struct {
+    int64_t left, right;
+    int16_t minus_share;
+} source;
+
+// False if the sources do not lie in one window of a row of that size.
+static bool place_group(const source *sources, int count, int64_t row_bytes, int64_t number,
+                        pn_taps *all) {
+    pn_taps *taps = &all[number / 4];
+    int at = (int[]){0, 2, 1, 3}[number % 4];
+    int64_t start = row_bytes - PN_WINDOW;
+    for (int i = 0; i < count; i++) start = pn_min(start, sources[i].left);
+    taps->starts[at] = (uint32_t)start;
+    for (int i = 0; i < count; i++) {
+        if (start < 0 || sources[i].right - start >= PN_WINDOW) return false;
+        taps->picks[at][i][0] = (uint8_t)(sources[i].left - start);
+        taps->picks[at][i][1] = (uint8_t)(sources[i].right - start);
+        taps->across[at][i] = sources[i].minus_share;
+    }
+    return true;
+}
+
+// `row_bytes` is the size of a row of the frame, or 0 if its pixels are not dense.
+static bool place_taps(pn_resizer *self, int64_t first, int64_t row_bytes) {
+    int64_t stride = self->plane.col_stride, groups = 0;
+    int64_t limit = self->is_staged ? self->count * self->pair_bytes + PN_WINDOW : row_bytes;
+    source sources[PN_GROUP];
+    int pending = 0;
+    for (int64_t i = 0; i < self->count; i++) {
+        tap own = find_tap(self->placement, 0, first + i, self->plane.subsampling);
+        int64_t left = own.index * stride;
+        if (self->is_staged) {
+            bool is_whole = row_bytes && left + self->pair_bytes <= row_bytes;
+            self->whole += is_whole;
+            self->offsets[i] = (uint32_t)(is_whole ? left : own.index);
+            left = i * self->pair_bytes;
+        }
+        for (int c = 0; c < self->plane.channels; c++) {
+            int64_t right = left + c + (own.minus_share ? self->step : 0);
+            sources[pending++] = (source){left + c, right, own.minus_share};
+            if (pending < PN_GROUP) continue;
+            if (!place_group(sources, pending, limit, groups++, self->taps)) return false;
+            pending = 0;
+        }
+    }
+    return !pending || place_group(sources, pending, limit, groups, self->taps);
+}
+
 uint8_t *pn_start_resizing(pn_resizer *self, const pn_plane *plane, const pn_placement *placement,
                            int64_t first, int64_t count, uint8_t *scratch) {
-    int slot = plane->channels == 3 ? 4 : plane->channels;
-    int64_t width = placement->size[0] >> plane->subsampling, stride = plane->col_stride;
-    bool dense = (slot == 1 || plane->channel_stride == 1) && stride >= plane->channels &&
-                 stride <= slot && width * stride <= UINT32_MAX;
-    pn_note_schedule(dense ? "resize dense" : "resize strided");
+    int channels = plane->channels, widest = channels == 3 ? 4 : channels;
     *self = (pn_resizer){
         .kernels = PN_KERNEL(pn_pixels),
         .placement = placement,
         .plane = *plane,
-        .slot = slot,
-        .step = dense ? (int)stride : slot,
         .count = count,
+        .pair_bytes = 2 * widest,
         .held = {-1, -1},
     };
+    self->taps = (pn_taps *)take(&scratch, channels * PN_STRIP_COLUMNS / 32 * (int)sizeof(pn_taps));
     self->offsets = (uint32_t *)take(&scratch, 4 * PN_STRIP_COLUMNS);
-    self->across = (int16_t *)take(&scratch, 2 * slot * PN_STRIP_COLUMNS);
     for (int i = 0; i < 2; i++)
-        self->pairs[i] = take(&scratch, 2 * slot * PN_STRIP_COLUMNS + PN_ROW_SLACK);
+        self->pairs[i] = take(&scratch, self->pair_bytes * PN_STRIP_COLUMNS + PN_ROW_SLACK);
 
-    int64_t row_bytes = dense ? (width - 1) * stride + plane->channels : 0;
-    for (int64_t i = 0; i < count; i++) {
-        tap left = find_tap(placement, 0, first + i, plane->subsampling);
-        bool direct = dense && left.index * stride + 2 * slot <= row_bytes;
-        self->direct += direct;
-        self->offsets[i] = (uint32_t)(direct ? left.index * stride : left.index);
-        for (int byte = 0; byte < slot; byte++) self->across[i * slot + byte] = left.minus_share;
+    int64_t stride = plane->col_stride;
+    bool is_dense = (channels == 1 || plane->channel_stride == 1) && stride >= channels &&
+                    stride <= widest && width_of(self) * stride <= UINT32_MAX;
+    int64_t row_bytes = is_dense ? (width_of(self) - 1) * stride + channels : 0;
+    self->step = is_dense ? (int)stride : widest;
+    if (!is_dense || !place_taps(self, first, row_bytes)) {
+        self->is_staged = true;
+        place_taps(self, first, row_bytes);
     }
+    pn_note_schedule(!is_dense         ? "resize strided"
+                     : self->is_staged ? "resize staged"
+                                       : "resize direct");
     return scratch;
 }
 
@@ -66,43 +118,43 @@ static int64_t offset_of_row(const pn_plane *plane, int64_t row) {
 
 static void gather_bytewise(const pn_resizer *self, const uint8_t *row, uint8_t *pairs) {
     pn_plane plane = self->plane;
-    int64_t last = (self->placement->size[0] >> plane.subsampling) - 1;
-    int slot = self->slot, step = self->step;
-    for (int64_t i = self->direct, count = self->count; i < count; i++) {
+    int64_t last = width_of(self) - 1;
+    int pair_bytes = self->pair_bytes, step = self->step;
+    for (int64_t i = self->whole, count = self->count; i < count; i++) {
         int64_t index = self->offsets[i];
         const uint8_t *left = row + index * plane.col_stride;
         const uint8_t *right = index < last ? left + plane.col_stride : left;
         for (int c = 0; c < plane.channels; c++) {
-            pairs[2 * slot * i + c] = left[c * plane.channel_stride];
-            pairs[2 * slot * i + step + c] = right[c * plane.channel_stride];
+            pairs[pair_bytes * i + c] = left[c * plane.channel_stride];
+            pairs[pair_bytes * i + step + c] = right[c * plane.channel_stride];
         }
     }
 }
 
-// Neighbouring rows differ in parity, so they never evict each other.
-static const uint8_t *pairs_of(pn_resizer *self, int64_t row, int64_t next_needed) {
+// The row that windows lie in. Neighbouring rows differ in parity, so neither evicts the other.
+static const uint8_t *source_row(pn_resizer *self, int64_t row, int64_t ahead) {
+    const uint8_t *pixels = self->plane.data + offset_of_row(&self->plane, row);
+    if (!self->is_staged) return pixels;
     uint8_t *pairs = self->pairs[row % 2];
     if (self->held[row % 2] == row) return pairs;
     self->held[row % 2] = row;
-    int64_t offset = offset_of_row(&self->plane, row);
-    int64_t ahead = offset_of_row(&self->plane, next_needed) - offset;
-    const uint8_t *pixels = self->plane.data + offset;
-    self->kernels->gather(pixels, self->offsets, self->slot, ahead, pairs, self->direct);
+    self->kernels->gather(pixels, self->offsets, self->pair_bytes, ahead, pairs, self->whole);
     gather_bytewise(self, pixels, pairs);
     return pairs;
 }
 
 void pn_resize_row(pn_resizer *self, int64_t row, uint8_t *pixels) {
-    tap upper = find_tap(self->placement, 1, row, self->plane.subsampling);
+    const pn_plane *plane = &self->plane;
+    tap upper = find_tap(self->placement, 1, row, plane->subsampling);
     // Shrinking skips rows, which hardware prefetchers do not foresee.
-    int64_t next = find_tap(self->placement, 1, row + 1, self->plane.subsampling).index;
+    int64_t next = find_tap(self->placement, 1, row + 1, plane->subsampling).index;
+    int64_t ahead = offset_of_row(plane, next) - offset_of_row(plane, upper.index);
     pn_blend blend = {
-        .upper = pairs_of(self, upper.index, next),
-        .slot = self->slot,
-        .step = self->step,
-        .across = self->across,
+        .taps = self->taps,
+        .upper = source_row(self, upper.index, ahead),
+        .lower = upper.minus_share ? source_row(self, upper.index + 1, ahead) : NULL,
         .down = upper.minus_share,
+        .ahead = self->is_staged ? 0 : ahead,
     };
-    blend.lower = blend.down ? pairs_of(self, upper.index + 1, next + 1) : blend.upper;
-    self->kernels->blend(&blend, pixels, self->count);
+    self->kernels->blend(&blend, pixels, self->count * plane->channels);
 }

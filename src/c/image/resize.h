@@ -23,26 +23,32 @@ typedef struct {
     const pn_pixel_kernels *kernels;
     const pn_placement *placement;
     pn_plane plane;
-    int slot, step; // as in pn_blend
-    int64_t count;
-    // The first `direct` pixels can copy their pair whole. The pair of any other would pass the
-    // row's end, or has bytes that are not adjacent.
-    int64_t direct;
-    uint32_t *offsets; // of each left neighbour: in bytes if direct, and otherwise in pixels
-    int16_t *across;
-    // The last two rows gathered, which neighbouring rows of the result often share.
-    uint8_t *pairs[2];
+    int64_t count; // of pixels
+    pn_taps *taps;
+
+    // Windows lie in the frame itself where they can. Otherwise each pixel's pair of neighbours is
+    // first copied to a dense row, and the rest is in use.
+    bool is_staged;
+    int pair_bytes, step; // the right neighbour starts `step` bytes into its pair
+    // The first `whole` pairs are copied in one piece. Any other would pass the row's end, or has
+    // bytes that are not adjacent.
+    int64_t whole;
+    uint32_t *offsets; // of each left neighbour: in bytes if whole, and otherwise in pixels
+    uint8_t *pairs[2]; // the last two rows copied, which rows of the result often share
     int64_t held[2];
 } pn_resizer;
 
-// Scratch for all the planes of a frame. Each takes 4 + 6 * slot bytes a column, and I420's three
-// slots of 1 take the most.
-enum { PN_RESIZING_BYTES = 3 * (10 * PN_STRIP_COLUMNS + 2 * PN_ROW_SLACK) };
+// Scratch for all the planes of a frame, which have three channels between them. A channel takes
+// taps, and at most an offset and two rows of pairs.
+enum {
+    PN_RESIZING_BYTES = 3 *
+    (PN_STRIP_COLUMNS / 32 * sizeof(pn_taps) + 8 * PN_STRIP_COLUMNS + 2 * PN_ROW_SLACK)
+};
 
 // Prepares for `count` columns of the scaled picture from `first` on. Takes its memory from
 // `scratch`, which is zeroed and aligned to 64 bytes, and returns what is left.
 uint8_t *pn_start_resizing(pn_resizer *self, const pn_plane *plane, const pn_placement *placement,
                            int64_t first, int64_t count, uint8_t *scratch);
 
-// Writes a slot for each pixel of that row of the scaled picture.
+// Writes that row of the scaled picture.
 void pn_resize_row(pn_resizer *self, int64_t row, uint8_t *pixels);

@@ -10,6 +10,21 @@ PN_INLINE vint vi_pack_rounded(vint part0, vint part1, int shift) {
     return _mm256_packus_epi16(vi_times_q15(part0, factor), vi_times_q15(part1, factor));
 }
 
+PN_INLINE vint vi_look_up(const uint8_t *low, const uint8_t *high, vint picks) {
+#define PIECES(at)                                                                                 \
+    _mm256_loadu2_m128i((const __m128i_u *)(high + at), (const __m128i_u *)(low + at))
+    // A pick in the other piece gets its top bit set, and so selects zero.
+    return vi_or(_mm256_shuffle_epi8(PIECES(0), vi_add(picks, vi_set(0x70, 8), 8)),
+                 _mm256_shuffle_epi8(PIECES(16), vi_sub(picks, vi_set(16, 8), 8)));
+#undef PIECES
+}
+
+PN_INLINE vint vi_blend_pairs(vint pairs, vint factor) {
+    vint first = _mm256_maddubs_epi16(pairs, vi_set(0x0040, 16)); // 64 a
+    vint fall = _mm256_maddubs_epi16(pairs, vi_set(0xc040, 16));  // 64 a - 64 b
+    return vi_add(first, vi_times_q15(fall, factor), 16);
+}
+
 // The bytes of one channel that fall in 16-byte `piece` of its half's triples, with zeros between.
 PN_INLINE vint spread_channel(vint v, int channel, int piece) {
 #define SOURCE(i) (char)((16 * piece + i) % 3 == channel ? (16 * piece + i) / 3 : -1)

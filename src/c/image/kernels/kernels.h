@@ -7,15 +7,24 @@
 
 enum { PN_ROW_SLACK = 64 };
 
-// A resized pixel is a blend of two pairs of neighbours, one above the other. A pixel's channels
-// fill a slot of 1, 2 or 4 bytes, and a pair takes two slots.
+// Each byte of a resized row is a blend of two neighbours in one row of the frame, and of the same
+// two in the next. A group of 8 such bytes finds all its neighbours in one window of 32 bytes.
+enum { PN_GROUP = 8, PN_WINDOW = 32 };
+
+// For four groups. They are stored in the order 0, 2, 1, 3, in which vi_pack_rounded takes them.
 typedef struct {
-    const uint8_t *upper, *lower; // a pair per pixel; the same row where `down` is 0
-    int slot, step;               // the right neighbour starts `step` bytes into its pair
-    // Minus the share of the right neighbour, for each byte of the result, and minus that of the
-    // lower pair. Both are Q15, in which -1 fits and +1 does not.
-    const int16_t *across;
-    int16_t down;
+    uint8_t picks[4][PN_GROUP][2]; // where in the window the left and right neighbours lie
+    // Minus the share of the right neighbour, in Q15, which can hold -1 but not +1.
+    int16_t across[4][PN_GROUP];
+    uint32_t starts[4]; // where in the row each window starts
+    uint32_t padding[4];
+} pn_taps;
+
+typedef struct {
+    const pn_taps *taps;
+    const uint8_t *upper, *lower; // `lower` is not read where `down` is 0
+    int16_t down;                 // minus the lower row's share, in Q15
+    int64_t ahead;                // how far on the rows for the next call lie
 } pn_blend;
 
 // A byte becomes round((byte - mean) * gain + zero_point), clamped to the range of `dtype`.
@@ -26,12 +35,12 @@ typedef struct {
 
 // `count` is in pixels. Planes hold one channel each.
 typedef struct {
-    // Copies the pair at each offset of `row`, and prefetches the same from the row `ahead` on.
-    void (*gather)(const uint8_t *row, const uint32_t *offsets, int slot, int64_t ahead,
+    // Copies 2, 4 or 8 `bytes` from each offset of `row`, and prefetches them `ahead` bytes on.
+    void (*gather)(const uint8_t *row, const uint32_t *offsets, int bytes, int64_t ahead,
                    uint8_t *pairs, int64_t count);
-    void (*blend)(const pn_blend *blend, uint8_t *pixels, int64_t count);
-    // From slots of 2 bytes to two planes, or from slots of 4 to three.
-    void (*split)(const uint8_t *pixels, int slot, uint8_t *const planes[], int64_t count);
+    void (*blend)(const pn_blend *blend, uint8_t *row, int64_t bytes);
+    // From pixels of two or three channels to as many planes.
+    void (*split)(const uint8_t *pixels, int channels, uint8_t *const planes[], int64_t count);
     // Y, U and V become R, G and B, in place.
     void (*yuv_to_rgb)(uint8_t *const planes[3], int64_t count);
     void (*quantize)(const uint8_t *plane, pn_quantizer how, uint8_t *to, int64_t count);
@@ -40,9 +49,16 @@ typedef struct {
 } pn_pixel_kernels;
 PN_DECLARE_KERNEL(const pn_pixel_kernels, pn_pixels);
 
-// Writes exactly `count` floats of `dtype`: (byte - mean) * gain. The bytes take turns at the three
-// means and gains.
-typedef void pn_levels_kernel(const uint8_t *bytes, const double mean[3], const double gain[3],
-                              char *out, pn_dtype dtype, int64_t count);
+// The means and gains that a row's bytes take in turn. Both repeat every three, and are long enough
+// to load a vector from any of the first three.
+enum { PN_PATTERN = 10 };
+typedef union {
+    float singles[2][PN_PATTERN];
+    double doubles[2][PN_PATTERN];
+} pn_scaling_pattern;
+
+// Writes exactly `count` floats of `dtype`, (byte - mean) * gain, and prefetches `ahead` of them.
+typedef void pn_levels_kernel(const uint8_t *bytes, const pn_scaling_pattern *pattern, char *out,
+                              int64_t ahead, pn_dtype dtype, int64_t count);
 PN_DECLARE_KERNEL(pn_levels_kernel, pn_scale_levels_f32);
 PN_DECLARE_KERNEL(pn_levels_kernel, pn_scale_levels_f64);

@@ -5,8 +5,7 @@
 
 // ---- Resizing ----
 
-// One plain load and store moves both neighbours. No gather instruction is as fast, and NEON has
-// none.
+// One plain load and store moves both neighbours. NEON has no gather instruction.
 PN_INLINE void gather_pairs(const uint8_t *row, const uint32_t *offsets, int bytes, int64_t ahead,
                             uint8_t *pairs, int64_t count) {
     enum { GROUP = 8 };
@@ -21,75 +20,62 @@ PN_INLINE void gather_pairs(const uint8_t *row, const uint32_t *offsets, int byt
     for (; i < count; i++) memcpy(pairs + i * bytes, row + offsets[i], (size_t)bytes);
 }
 
-static void gather(const uint8_t *row, const uint32_t *offsets, int slot, int64_t ahead,
+static void gather(const uint8_t *row, const uint32_t *offsets, int bytes, int64_t ahead,
                    uint8_t *pairs, int64_t count) {
-    if (slot == 1)
+    if (bytes == 2)
         gather_pairs(row, offsets, 2, ahead, pairs, count);
-    else if (slot == 2)
+    else if (bytes == 4)
         gather_pairs(row, offsets, 4, ahead, pairs, count);
     else
         gather_pairs(row, offsets, 8, ahead, pairs, count);
 }
 
-// a + (b - a) * share. Each use errs by under 1/100 of a grey level.
-PN_INLINE vint between(vint a, vint b, vint minus_share) {
-    return vi_add(a, vi_times_q15(vi_sub(a, b, 16), minus_share), 16);
+// Two groups, in Q6. Rounding in both directions together errs by under 1/40 of a grey level.
+PN_INLINE vint blend_groups(const pn_blend *from, const pn_taps *taps, int first, bool two_rows) {
+    vint picks = vi_load(taps->picks[first]), across = vi_load(taps->across[first]);
+    uint32_t low = taps->starts[first], high = taps->starts[first + 1];
+    v_prefetch(from->upper + taps->starts[first / 2], from->ahead);
+    vint upper = vi_blend_pairs(vi_look_up(from->upper + low, from->upper + high, picks), across);
+    if (!two_rows) return upper;
+    v_prefetch(from->lower + taps->starts[first / 2], from->ahead);
+    vint lower = vi_blend_pairs(vi_look_up(from->lower + low, from->lower + high, picks), across);
+    vint down = vi_set((uint16_t)from->down, 16);
+    return vi_add(upper, vi_times_q15(vi_sub(upper, lower, 16), down), 16);
 }
 
-typedef struct {
-    vint part[2];
-} unpacked;
-
-PN_INLINE unpacked blend_pairs(const uint8_t *pairs, int step, unpacked across, int slot) {
-    vint left = vi_load_every((const char *)pairs, 2, 8 * slot);
-    vint right = vi_load_every((const char *)pairs + step, 2, 8 * slot);
-    return (unpacked){{between(vi_unpack_q7(left, 0), vi_unpack_q7(right, 0), across.part[0]),
-                       between(vi_unpack_q7(left, 1), vi_unpack_q7(right, 1), across.part[1])}};
-}
-
-PN_INLINE void blend_rows(pn_blend from, uint8_t *pixels, int64_t count, int slot, bool two_rows) {
-    vint down = vi_set((uint16_t)from.down, 16);
-    for (int64_t at = 0; at < count * slot; at += VECTOR_BYTES) {
-        vint first = vi_load(from.across + at), last = vi_load(from.across + at + VECTOR_BYTES / 2);
-        unpacked across = {{vi_join(first, last, 0), vi_join(first, last, 1)}};
-        unpacked v = blend_pairs(from.upper + 2 * at, from.step, across, slot);
-        if (two_rows) {
-            unpacked lower = blend_pairs(from.lower + 2 * at, from.step, across, slot);
-            v.part[0] = between(v.part[0], lower.part[0], down);
-            v.part[1] = between(v.part[1], lower.part[1], down);
-        }
-        vi_store(pixels + at, vi_pack_rounded(v.part[0], v.part[1], 7));
+PN_INLINE void blend_rows(pn_blend from, uint8_t *row, int64_t bytes, bool two_rows) {
+    const pn_taps *taps = from.taps;
+    for (int64_t at = 0; at < bytes; at += 4 * PN_GROUP, taps++) {
+        vint even = blend_groups(&from, taps, 0, two_rows);
+        vi_store(row + at, vi_pack_rounded(even, blend_groups(&from, taps, 2, two_rows), 6));
     }
 }
 
-PN_INLINE void blend_slots(const pn_blend *from, uint8_t *pixels, int64_t count, int slot) {
+static void blend(const pn_blend *from, uint8_t *row, int64_t bytes) {
     if (from->down)
-        blend_rows(*from, pixels, count, slot, true);
+        blend_rows(*from, row, bytes, true);
     else
-        blend_rows(*from, pixels, count, slot, false);
-}
-
-static void blend(const pn_blend *from, uint8_t *pixels, int64_t count) {
-    if (from->slot == 1)
-        blend_slots(from, pixels, count, 1);
-    else if (from->slot == 2)
-        blend_slots(from, pixels, count, 2);
-    else
-        blend_slots(from, pixels, count, 4);
+        blend_rows(*from, row, bytes, false);
 }
 
 // ---- Channels ----
 
-PN_INLINE void pick_channel(const uint8_t *pixels, int slot, uint8_t *plane, int64_t count) {
-    for (int64_t i = 0; i < count; i += VECTOR_BYTES)
-        vi_store(plane + i, vi_load_every((const char *)pixels + i * slot, slot, 8));
+PN_INLINE void split_pixels(const uint8_t *pixels, int channels, uint8_t *const planes[],
+                            int64_t count) {
+    uint8_t *to[] = {planes[0], planes[1], planes[channels - 1]};
+    for (int64_t i = 0; i < count; i += VECTOR_BYTES) {
+#pragma GCC unroll 3
+        for (int c = 0; c < channels; c++)
+            vi_store(to[c] + i,
+                     vi_load_every((const char *)pixels + i * channels + c, channels, 8));
+    }
 }
 
-static void split(const uint8_t *pixels, int slot, uint8_t *const planes[], int64_t count) {
-    if (slot == 2)
-        for (int c = 0; c < 2; c++) pick_channel(pixels + c, 2, planes[c], count);
+static void split(const uint8_t *pixels, int channels, uint8_t *const planes[], int64_t count) {
+    if (channels == 2)
+        split_pixels(pixels, 2, planes, count);
     else
-        for (int c = 0; c < 3; c++) pick_channel(pixels + c, 4, planes[c], count);
+        split_pixels(pixels, 3, planes, count);
 }
 
 static void interleave(const uint8_t *const planes[3], uint8_t *pixels, int64_t count) {

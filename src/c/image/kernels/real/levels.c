@@ -7,44 +7,45 @@ typedef struct {
     vreal mean[3], gain[3];
 } pattern;
 
-PN_INLINE void scale_vector(const uint8_t *bytes, const pattern *by, int turn, char *out,
-                            pn_dtype dtype, int count) {
-    vreal v = v_mul(v_sub(v_load(bytes, PN_U8, LANES), by->mean[turn]), by->gain[turn]);
-    v_store(out, v, dtype, count);
+PN_INLINE vreal scaled(const uint8_t *bytes, const pattern *by, int turn) {
+    vreal levels = v_load(bytes + turn * LANES, PN_U8, LANES);
+    return v_mul(v_sub(levels, by->mean[turn]), by->gain[turn]);
 }
 
-PN_INLINE void scale_row(const uint8_t *bytes, pattern by, char *out, pn_dtype dtype,
+PN_INLINE void scale_row(const uint8_t *bytes, pattern by, char *out, int64_t ahead, pn_dtype dtype,
                          int64_t count) {
-    int64_t at = 0;
-    for (; at + 3 * LANES <= count; at += 3 * LANES) {
+    int step = LANES * pn_size(dtype);
+    for (; count > 0; count -= 3 * LANES, bytes += 3 * LANES, out += 3 * step) {
+        // All are loaded before any is stored, which lets an in-order core overlap them.
+        vreal values[] = {scaled(bytes, &by, 0), scaled(bytes, &by, 1), scaled(bytes, &by, 2)};
+        if (count < 3 * LANES) {
 #pragma GCC unroll 3
-        for (int turn = 0; turn < 3; turn++) {
-            int64_t i = at + turn * LANES;
-            scale_vector(bytes + i, &by, turn, out + i * pn_size(dtype), dtype, LANES);
+            for (int turn = 0; turn < 3; turn++) {
+                int some = (int)pn_min(LANES, count - turn * LANES);
+                if (some > 0) v_store(out + turn * step, values[turn], dtype, some);
+            }
+            return;
         }
-    }
+        v_prefetch(out, ahead), v_prefetch(out + 2 * step, ahead);
 #pragma GCC unroll 3
-    for (int turn = 0; turn < 3; turn++, at += LANES) {
-        if (at >= count) break;
-        int some = (int)pn_min(LANES, count - at);
-        scale_vector(bytes + at, &by, turn, out + at * pn_size(dtype), dtype, some);
+        for (int turn = 0; turn < 3; turn++) v_store(out + turn * step, values[turn], dtype, LANES);
     }
 }
 
-void PN_DEFINE_REAL_KERNEL(pn_scale_levels)(const uint8_t *bytes, const double mean[3],
-                                            const double gain[3], char *out, pn_dtype dtype,
+void PN_DEFINE_REAL_KERNEL(pn_scale_levels)(const uint8_t *bytes, const pn_scaling_pattern *given,
+                                            char *out, int64_t ahead, pn_dtype dtype,
                                             int64_t count) {
-    real means[LANES + 2], gains[LANES + 2];
-    for (int i = 0; i < LANES + 2; i++) means[i] = (real)mean[i % 3], gains[i] = (real)gain[i % 3];
+    _Static_assert(LANES + 2 <= PN_PATTERN, "a vector may start at any of three channels");
+    const real *means = (const real *)given, *gains = means + PN_PATTERN;
     pattern by;
     for (int turn = 0; turn < 3; turn++) {
         by.mean[turn] = v_load(means + turn * LANES % 3, PN_REAL, LANES);
         by.gain[turn] = v_load(gains + turn * LANES % 3, PN_REAL, LANES);
     }
     if (PN_REAL_BITS == 64 || dtype == PN_F32)
-        scale_row(bytes, by, out, PN_REAL, count);
+        scale_row(bytes, by, out, ahead, PN_REAL, count);
     else if (dtype == PN_F16)
-        scale_row(bytes, by, out, PN_F16, count);
+        scale_row(bytes, by, out, ahead, PN_F16, count);
     else
-        scale_row(bytes, by, out, PN_BF16, count);
+        scale_row(bytes, by, out, ahead, PN_BF16, count);
 }
