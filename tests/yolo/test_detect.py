@@ -209,8 +209,8 @@ def test_dtypes_that_need_a_copy(rng, dtype):
 
 
 @pytest.mark.parametrize("kind", ["v3", "v8"])
-def test_a_batch_is_its_images_on_any_number_of_threads(isa, rng, restore_threads, kind):
-    model = Model.make(rng, kind, "int8", grid=(12, 13), images=3, classes=20, mean=-6)
+def test_a_batch_is_its_images_on_any_number_of_threads(isa, rng, restore_threads, schedules, kind):
+    model = Model.make(rng, kind, "int8", grid=(12, 13), images=3, classes=30, mean=-6)
     decoder, heads, pairs = model.laid_out("nchw")
     options = {"quantization": pairs, "score_threshold": 0.01, "max_detections": None}
     pynorm.set_num_threads(1)
@@ -221,9 +221,10 @@ def test_a_batch_is_its_images_on_any_number_of_threads(isa, rng, restore_thread
         for found, (single,) in zip(decoder.detect(heads, **options), singles, strict=True):
             assert_equal(found, single)
         assert_equal(decoder.detect([head[:1] for head in heads], **options)[0], singles[0][0])
+    assert "detect by image" in schedules()
 
 
-def test_threads_that_share_one_image_lose_no_candidate(isa, rng, restore_threads):
+def test_threads_that_share_one_image_lose_no_candidate(isa, rng, restore_threads, schedules):
     count = 40_000
     head = np.zeros((1, 4 + 40, count), np.float32)
     head[0, 0], head[0, 2:4] = 2 * np.arange(count), 1  # no two boxes touch
@@ -236,6 +237,7 @@ def test_threads_that_share_one_image_lose_no_candidate(isa, rng, restore_thread
         np.testing.assert_array_equal(found.scores, scores.astype(np.float32))
         np.testing.assert_array_equal(found.class_ids, classes)
         np.testing.assert_array_equal(found.boxes[:, 0], 2 * chosen - 0.5)
+    assert "detect by tile" in schedules()
 
 
 def test_one_decoder_serves_many_threads_and_survives_pickling(rng):

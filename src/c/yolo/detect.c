@@ -137,9 +137,10 @@ static pn_box_place locate(const image_job *job, pn_ranked item) {
     while (box < job->plans[index].first_box) index--;
     box -= job->plans[index].first_box;
     const pn_level *level = &heads->levels[index];
-    int64_t cell = box / level->anchors;
+    // Most levels have one anchor, and a division takes as long as the rest of this.
+    int64_t cell = level->anchors == 1 ? box : box / level->anchors;
     return (pn_box_place){level, job->image, cell / level->cols, cell % level->cols,
-                          box % level->anchors};
+                          box - cell * level->anchors};
 }
 
 static void decode_boxes(const void *context, const pn_ranked *items, int64_t count, void *boxes,
@@ -292,16 +293,21 @@ pn_status pn_detect(const pn_detect_args *args, pn_detections *per_image) {
         cost += level_boxes * cost_per_box(&scoring, level);
     }
 
-    // Whole images are the better tasks, since suppression then runs in parallel too.
-    int across = pn_threads_for(heads->images, heads->images * cost);
-    int within = pn_threads_for(tiles, cost);
-    pn_note_schedule(across >= within ? "detect by image" : "detect by tile");
+    // Whole images are the better tasks, since suppression then runs in parallel too. Only a few
+    // large ones are worth cutting up.
+    int64_t images = heads->images;
+    bool by_image = images > 1 && (images >= pn_get_num_threads() || cost < 1 << 20);
+    int threads = by_image ? pn_threads_for(images, images * cost) : pn_threads_for(tiles, cost);
+    if (threads > 1) pn_note_schedule(by_image ? "detect by image" : "detect by tile");
     batch_job batch = {
         .common = {.args = args, .scoring = scoring, .plans = plans, .tiles = tiles},
-        .threads_per_image = across >= within ? 1 : within,
+        .threads_per_image = by_image ? 1 : threads,
         .per_image = per_image,
     };
-    pn_parallel_for(heads->images, across >= within ? across : 1, detect_images, &batch);
+    if (by_image)
+        pn_parallel_for(images, threads, detect_images, &batch);
+    else
+        detect_images(&batch, 0, images, 0);
     free(plans);
     return batch.out_of_memory ? PN_NO_MEMORY : PN_OK;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "platform/parallel.h"
-#include "yolo/kernels/kernels.h"
+#include "yolo/tiling.h"
 
 // Without an image shape, the picture is the input itself.
 static pn_placement placement_of(const pn_detect_args *args, int64_t image) {
@@ -88,13 +88,15 @@ static const float *stretched_row(painter *self, int64_t row) {
     return self->rows[row % 2];
 }
 
-// Enough for a painter of masks up to `width` pixels wide.
-static int64_t scratch_bytes(const pn_level *prototypes, int64_t width) {
-    int64_t floats = PN_COEFFICIENTS * PN_TILE + 3 * width + prototypes->cols + 4 * PN_MASK_SLACK;
-    return floats * (int64_t)sizeof(float) + (prototypes->cols + 1) * (int64_t)sizeof(int64_t);
+// A row of floats, with its slack, in whole cache lines.
+static int64_t padded(int64_t count) { return pn_round_up(count + PN_MASK_SLACK, 16); }
+
+// Enough for a painter of masks up to `width` pixels wide. Each start takes two floats' room.
+static int64_t scratch_floats(const pn_level *prototypes, int64_t width) {
+    return PN_COEFFICIENTS * PN_TILE + 3 * padded(width) + 3 * padded(prototypes->cols);
 }
 
-static void draw(const pn_detect_args *args, const pn_mask *mask, int64_t width, void *scratch) {
+static void draw(const pn_detect_args *args, const pn_mask *mask, int64_t width, float *scratch) {
     const pn_level *prototypes = &args->heads->prototypes;
     axis_map across = map_axis(args, mask->image, 0), down = map_axis(args, mask->image, 1);
     painter self = {
@@ -102,14 +104,14 @@ static void draw(const pn_detect_args *args, const pn_mask *mask, int64_t width,
         .prototypes = prototypes,
         .mask = mask,
         .first_cell = sample_at(across, mask->left).cell,
-        .starts = scratch,
+        .staging = scratch,
         .held = {-1, -1},
     };
-    self.staging = (float *)(self.starts + prototypes->cols + 1);
-    self.logits = self.staging + PN_COEFFICIENTS * PN_TILE;
-    self.shares = self.logits + prototypes->cols + PN_MASK_SLACK;
-    self.rows[0] = self.shares + width + PN_MASK_SLACK;
-    self.rows[1] = self.rows[0] + width + PN_MASK_SLACK;
+    self.shares = self.staging + PN_COEFFICIENTS * PN_TILE;
+    self.rows[0] = self.shares + padded(width);
+    self.rows[1] = self.rows[0] + padded(width);
+    self.logits = self.rows[1] + padded(width);
+    self.starts = (int64_t *)(self.logits + padded(prototypes->cols));
 
     for (int64_t col = 0; col < mask->cols; col++) {
         sample at = sample_at(across, mask->left + col);
@@ -131,15 +133,15 @@ static void draw(const pn_detect_args *args, const pn_mask *mask, int64_t width,
 typedef struct {
     const pn_detect_args *args;
     const pn_mask *masks;
-    int64_t width, bytes_per_thread;
-    char *scratch;
+    int64_t width, floats_per_thread;
+    float *scratch;
 } mask_job;
 
 static void draw_masks(void *context, int64_t begin, int64_t end, int thread) {
     const mask_job *job = context;
     for (const pn_mask *mask = job->masks + begin; mask < job->masks + end; mask++)
         if (mask->rows && mask->cols)
-            draw(job->args, mask, job->width, job->scratch + thread * job->bytes_per_thread);
+            draw(job->args, mask, job->width, job->scratch + thread * job->floats_per_thread);
 }
 
 pn_status pn_draw_masks(const pn_detect_args *args, const pn_mask *masks, int64_t count) {
@@ -151,9 +153,11 @@ pn_status pn_draw_masks(const pn_detect_args *args, const pn_mask *masks, int64_
     }
     if (cost == 0) return PN_OK;
     int threads = pn_threads_for(count, cost);
-    job.bytes_per_thread = pn_round_up(scratch_bytes(&args->heads->prototypes, job.width), 64);
-    job.scratch = calloc((size_t)threads, (size_t)job.bytes_per_thread);
+    job.floats_per_thread = scratch_floats(&args->heads->prototypes, job.width);
+    int64_t bytes = job.floats_per_thread * (int64_t)sizeof(float);
+    job.scratch = pn_allocate_staging(threads, bytes);
     if (!job.scratch) return PN_NO_MEMORY;
+    memset(job.scratch, 0, (size_t)(threads * bytes)); // kernels compute on the slack too
     pn_parallel_balanced(count, threads, cost, draw_masks, &job);
     free(job.scratch);
     return PN_OK;

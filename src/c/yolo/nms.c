@@ -36,7 +36,9 @@ static tree *tree_of(const suppressor *self, int64_t class_id) {
 static bool make_room(suppressor *self) {
     pn_forest *forest = &self->forest;
     if (forest->node_count + PN_MAX_HEIGHT + 2 <= self->node_capacity) return true;
-    self->node_capacity = pn_max(2 * self->node_capacity, 96);
+    // Room that is never touched costs nothing, and copying a large forest does.
+    int64_t likely = 96 + pn_min(self->args->count, self->args->max_kept) / (PN_NODE_ENTRIES / 2);
+    self->node_capacity = pn_max(2 * self->node_capacity, likely);
     if (self->node_capacity > INT32_MAX) return false;
     char *nodes = aligned_alloc(sizeof(pn_node), (size_t)(self->node_capacity * self->node_bytes));
     if (!nodes) return false;

@@ -2,39 +2,45 @@
 #include "simd/pixels.h"
 #include "yolo/kernels/real/staging.h"
 
-// A vector of cells. Four partial sums hide the latency of the additions.
-PN_INLINE vf32 weigh_prototypes(const char *cells, int64_t pitch, int64_t ahead,
-                                const float *coefficients) {
-    vf32 sums[] = {v_set(0), v_set(0), v_set(0), v_set(0)};
-    for (int first = 0; first < PN_COEFFICIENTS; first += 4) {
+// Each prototype is a row of at least LANES floats, `pitch` bytes after the one before. Those often
+// lie a multiple of 4 KB apart and evict each other, so four vectors use up a cache line at once.
+// The last vectors overlap those before them.
+PN_INLINE void weigh_prototypes(const char *rows, int64_t pitch, int64_t ahead,
+                                const float *coefficients, int64_t cells, float *logits) {
+    enum { VECTORS = 4 };
+    for (int64_t done = 0; done < cells; done += VECTORS * LANES) {
+        vf32 sums[VECTORS];
+        int64_t at[VECTORS];
+        for (int i = 0; i < VECTORS; i++)
+            sums[i] = v_set(0), at[i] = pn_min(done + i * LANES, cells - LANES);
+        const char *row = rows;
+        for (int k = 0; k < PN_COEFFICIENTS; k++, row += pitch) {
 #pragma GCC unroll 4
-        for (int i = 0; i < 4; i++, cells += pitch) {
-            if (ahead) v_prefetch(cells, ahead);
-            sums[i] = v_fma(v_load(cells, PN_F32, LANES), v_set(coefficients[first + i]), sums[i]);
+            for (int i = 0; i < VECTORS; i++) {
+                const char *p = row + at[i] * (int64_t)sizeof(float);
+                if (i % 2 == 0) v_prefetch(p, ahead);
+                sums[i] = v_fma(v_load(p, PN_F32, LANES), v_set(coefficients[k]), sums[i]);
+            }
+            v_prefetch(row + (at[VECTORS - 1] + LANES - 1) * (int64_t)sizeof(float), ahead);
         }
+        for (int i = 0; i < VECTORS; i++) v_put(logits + at[i], sums[i]);
     }
-    return v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3]));
 }
 
 static void combine(const pn_strip *prototypes, const float *coefficients, int64_t cells,
                     float *staging, float *logits) {
     if (prototypes->dtype == PN_F32 && prototypes->field_stride == sizeof(float) &&
         cells >= LANES) {
-        for (int64_t done = 0; done < cells; done += LANES) {
-            int64_t at = pn_min(done, cells - LANES); // the last vector overlaps the one before
-            v_put(logits + at,
-                  weigh_prototypes(pn_skip_fields(*prototypes, at).data, prototypes->box_stride,
-                                   prototypes->ahead, coefficients));
-        }
+        weigh_prototypes(prototypes->data, prototypes->box_stride, prototypes->ahead, coefficients,
+                         cells, logits);
         return;
     }
     for (int64_t done = 0; done < cells; done += PN_TILE) {
-        int64_t some = pn_min(PN_TILE, cells - done), pitch = staged_rows(staging, some).pitch;
+        int64_t some = pn_min(PN_TILE, cells - done);
         pn_strip rest = pn_skip_fields(*prototypes, done);
         stage_rows(&rest, pn_all_of(PN_COEFFICIENTS), some, 0, staging);
-        for (int64_t i = 0; i < some; i += LANES)
-            v_put(logits + done + i,
-                  weigh_prototypes((char *)(staging + i), pitch, 0, coefficients));
+        weigh_prototypes((char *)staging, staged_rows(staging, some).pitch, 0, coefficients,
+                         pn_max(LANES, some), logits + done);
     }
 }
 

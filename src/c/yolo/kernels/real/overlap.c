@@ -30,15 +30,19 @@ PN_INLINE overlap overlap_with(const entry *box, const pn_node *leaf, int first)
 
 PN_INLINE bool overlaps_upright(const pn_node *leaf, const entry *box, double iou_threshold) {
     vreal threshold = v_set((real)iou_threshold), nearly = v_set((real)(iou_threshold * 0.999999));
-    // A product, with a margin for its rounding, spares most divisions.
-    uint64_t likely = 0;
-    for (int i = 0; i < leaf->used; i += LANES) {
-        overlap o = overlap_with(box, leaf, i);
-        likely |= (uint64_t)vi_any(v_less(v_mul(nearly, o.covered), o.shared)) << i;
-    }
-    FOR_EACH_BIT(i, likely) {
-        overlap o = overlap_with(box, leaf, (int)i);
-        if (vi_any(v_less(threshold, v_div(o.shared, o.covered)))) return true;
+    for (int first = 0; first < leaf->used; first += RUN) {
+        // A product, with a margin for its rounding, spares most divisions.
+        vint likely = vi_zero();
+#pragma GCC unroll 2
+        for (int i = 0; i < RUN; i += LANES) {
+            overlap o = overlap_with(box, leaf, first + i);
+            likely = vi_or(likely, v_less(v_mul(nearly, o.covered), o.shared));
+        }
+        if (__builtin_expect(!vi_any(likely), 1)) continue;
+        for (int i = 0; i < RUN; i += LANES) {
+            overlap o = overlap_with(box, leaf, first + i);
+            if (vi_any(v_less(threshold, v_div(o.shared, o.covered)))) return true;
+        }
     }
     return false;
 }

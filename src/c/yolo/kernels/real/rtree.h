@@ -72,13 +72,15 @@ PN_INLINE const pn_node *next_leaf(search *self, const pn_forest *forest, const 
 
 // ---- Adding ----
 
-// The lanes past a node's last entry hold zeros, or entries that have moved to another node. So a
-// leaf can be tested in whole vectors.
+// A leaf can be tested in whole runs of this many entries. Those past its last are zeros, or boxes
+// that have moved to another leaf.
+enum { RUN = 2 * LANES };
+
 PN_INLINE void append(pn_node *node, const entry *item, int planes) {
     int at = node->used++;
     for (int plane = 0; plane < planes; plane++) {
         real *slot = plane_of(node, plane) + at;
-        if (at % LANES == 0) v_put(slot, v_set(0));
+        if (at % RUN == 0) memset(slot, 0, RUN * sizeof(real));
         memcpy(slot, &item->of[plane], sizeof(real));
     }
 }
