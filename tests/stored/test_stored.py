@@ -48,6 +48,29 @@ def test_unversioned_decoders():
     assert anchored.detect([coarse, fine])[0].boxes.tolist() == BOXES
 
 
+def test_decoders_of_version_1():
+    anchored, posed = load("decoder-v1")
+    assert (anchored.kind, anchored.input_shape, anchored.layout) == ("v5", (64, 64), "nhwc")
+    assert (anchored.anchors, anchored.strides) == ((((40, 30),), ((20, 10),)), (16, 32))
+    assert (anchored.objectness_only, anchored.scale_xy) == (True, (2, 2))
+    fine, coarse = (np.full((1, side, side, 6), -30, np.float32) for side in (4, 2))
+    fine[0, 1, 1, :5] = 0
+    assert anchored.detect([coarse, fine])[0].boxes.tolist() == [[4, 9, 44, 39]]
+    assert (posed.task, posed.keypoint_shape, posed.names) == ("pose", (1, 2), ("hand", "été"))
+    rows = np.float32([[[0, 0, 1, 1, 1, 1, 0.5, 0.25]]])
+    assert posed.detect(rows)[0].keypoints.tolist() == [[[48, 16]]]
+
+
+def test_the_results_of_each_task():
+    stored = load("yolo-results")
+    assert [*map(type, stored)] == [yolo.Detections, yolo.Segments, yolo.Poses, yolo.OrientedBoxes]
+    assert all((each.scores.tolist(), each.class_ids.tolist()) == ([0.5], [1]) for each in stored)
+    _, segments, poses, oriented = stored
+    assert segments.masks[0].paste((3, 3)).tolist() == [[0, 0, 0], [0, 0, 0], [0, 1, 0]]
+    assert poses.keypoints.tolist() == [[[5, 6, 0.25]]]
+    assert oriented.boxes.tolist() == [[1, 2, 3, 4, 0.75]]
+
+
 @pytest.mark.peer
 def test_a_converted_model():
     import torch
