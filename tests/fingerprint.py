@@ -84,6 +84,33 @@ def yolo_results(x):
     yield pynorm.yolo.nms(rows[:, :4], rows[:, 4], 0.3)
 
 
+def frames():
+    for source, channels in {"bgr": (3,), "rgba": (4,), "gray": (), "nv12": (), "i420": ()}.items():
+        frame = values((90, 202, *channels), "uint8")
+        for size in (32, 32), (96, 128), (70, 700):
+            options = {"source": source, "mean": (120, 110, 100), "std": (60, 55, 50)}
+            yield pynorm.yolo.preprocess(frame, size, **options)
+            yield pynorm.yolo.preprocess(frame, size, dtype="float16", layout="nhwc", **options)
+            yield pynorm.yolo.preprocess(
+                frame, size, dtype="int8", quantization=(0.02, -9), **options
+            )
+
+
+def tasks():
+    for kind, box in {"v8": 64, "v26": 4}.items():
+        for task, extras in {"segment": 32, "pose": 51, "obb": 1}.items():
+            decoder = pynorm.yolo.Decoder(
+                kind, (72, 104), 2, layout="nchw", activated=False, task=task
+            )
+            heads = [values((1, box + 2 + extras, 9, 13), "float32")]
+            heads += [values((1, 32, 18, 26), "float32")] * (task == "segment")
+            (found,) = decoder.detect(heads, image_shape=(200, 333))
+            masks = [mask.pixels for mask in getattr(found, "masks", ())]
+            yield from (*found[:3], *masks) if masks else found
+    decoder = pynorm.yolo.Decoder("x", (64, 96), 3, layout="flat", activated=False)
+    yield from decoder.detect(values((1, 126, 8), "float32"))[0]
+
+
 def digest(results):
     hasher = hashlib.sha256()
     for result in results:
@@ -107,6 +134,7 @@ def lines():
         head = values((2, 81, 9, 13), name)
         last = np.moveaxis(np.moveaxis(head, 1, -1).copy(), -1, 1)
         yield f"{name} YOLO {digest(yolo_results(head))} {digest(yolo_results(last))}"
+    yield f"YOLO frames and tasks {digest(frames())} {digest(tasks())}"
 
 
 if __name__ == "__main__":

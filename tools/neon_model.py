@@ -54,6 +54,10 @@ def scores(name: str, call: str) -> Loop:
     return Loop(name, "yolo/kernels/real/staging.c", f"{call}({arguments})", 4, True)
 
 
+def pixels(name: str, call: str) -> Loop:
+    return Loop(name, "image/kernels/pixels.c", call, 1, True)
+
+
 FLOATS, INTEGERS = "fold/kernels/real/sum_{}.c", "fold/kernels/sum_integers.c"
 BYTE_MOMENTS = "sum_tile(t, p, (variant){8, 1, 0})"
 LOOPS = [
@@ -110,8 +114,37 @@ LOOPS = [
     Loop(
         "NMS, per pair of boxes",
         "yolo/kernels/real/overlap.c",
-        "*(int64_t *)p = test(t, 0, p, *(double *)t)",
+        "*(bool *)p = overlaps_upright(t, p, *(double *)t)",
         20,
+    ),
+    Loop(
+        "NMS, per rectangle of the tree",
+        "yolo/kernels/real/overlap.c",
+        "*(uint64_t *)p = entries_met(t, p)",
+        16,
+    ),
+    Loop(
+        "masks, per cell and prototype",
+        "yolo/kernels/mask.c",
+        "weigh_prototypes(t, *(int64_t *)t, *(int64_t *)p, p, *(int *)t, p)",
+        4,
+    ),
+    Loop(
+        "masks, per pixel",
+        "yolo/kernels/mask.c",
+        "threshold(t, *(float **)t, *(float *)t, *(int64_t *)t, *(int64_t *)p, p)",
+        1,
+        True,
+    ),
+    pixels("resize, per byte", "blend_rows(*(pn_blend *)t, p, *(int64_t *)p, true)"),
+    pixels("split RGB, per byte", "split_pixels(t, 3, p, *(int64_t *)t)"),
+    pixels("YUV to RGB, per byte", "yuv_to_rgb(p, *(int64_t *)t)"),
+    Loop(
+        "grey levels to float32",
+        "image/kernels/real/levels.c",
+        "scale_row(t, *(pattern *)t, p, *(int64_t *)p, PN_F32, *(int64_t *)t)",
+        4,
+        True,
     ),
 ]
 
