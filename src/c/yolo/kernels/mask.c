@@ -67,8 +67,10 @@ PN_INLINE vint threshold_vector(const float *upper, const float *lower, vf32 sha
 static void threshold(const float *upper, const float *lower, float share, int64_t count,
                       int64_t room, uint8_t *pixels) {
     int64_t at = 0, whole = pn_min(count, room - VECTOR_BYTES + 1);
-    for (; at < whole; at += VECTOR_BYTES)
+    for (; at < whole; at += VECTOR_BYTES) {
+        v_prefetch(pixels + at, 2048); // a new mask's memory is seldom in the cache
         vi_store(pixels + at, threshold_vector(upper, lower, v_set(share), at));
+    }
     if (at < count)
         vi_store_some(pixels + at, threshold_vector(upper, lower, v_set(share), at),
                       (int)(count - at), VECTOR_BYTES, 1);
