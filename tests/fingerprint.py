@@ -53,6 +53,22 @@ def statistics(x):
             yield from pynorm.mean_std(x, axis, **options)
 
 
+def further_statistics(x):
+    """x is (140, 300): its columns are added to Moments singly, a few at a time, and by a fold."""
+    where = values(x.shape, "uint8") > 50
+    other = x if x.dtype.kind == "V" else x.astype(x.dtype.newbyteorder())
+    for axis in (None, 0, 1):
+        for options in ({}, {"where": where, "skipna": True}):
+            yield pynorm.argmax(x, axis, **options)
+            yield from pynorm.min_max(other, axis, **options)
+            yield pynorm.var(other, axis, **options)
+    moments = pynorm.Moments(0)
+    for part in np.split(x, [1, 2, 9, 40]):
+        moments.update(part)
+    moments.update(x[:2], where=where[:2]).merge(moments)
+    yield from (moments.mean, moments.std())
+
+
 def order_statistics(x):
     """x is (140, 1000): its columns are sorted, its rows are searched, and all of it is sampled."""
     where = values(x.shape, "uint8") > 50
@@ -130,6 +146,7 @@ def lines():
             last = np.moveaxis(np.moveaxis(planar, 1, -1).copy(), -1, 1)
             for layout, x in {"NCHW": planar, "NHWC": last}.items():
                 yield f"{name} {shape} {layout} {digest(norms(x))} {digest(statistics(x))}"
+        yield f"{name} further {digest(further_statistics(values((140, 300), name, 9.0)))}"
         yield f"{name} order {digest(order_statistics(values((140, 1000), name)))}"
         head = values((2, 81, 9, 13), name)
         last = np.moveaxis(np.moveaxis(head, 1, -1).copy(), -1, 1)

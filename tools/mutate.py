@@ -49,7 +49,7 @@ MUTATIONS = {
         "tests/stats/test_moments.py",
     ),
     "two-sum": (
-        "fold/kernels/totals.c",
+        "fold/kernels/moments.h",
         "(a - (sum - from_b)) + (b - from_b)",
         "0 * from_b",
         STATISTICS,
@@ -83,7 +83,19 @@ MUTATIONS = {
     ),
     "odd-row": ("fold/kernels/sum_integers.c", "if (rows) {", "if (rows > 1) {", STATISTICS),
     "wide-halves": ("fold/kernels/real/sum_along.c", "i << 31", "width << 31", SCHEDULES),
-    "few-rows-overflow": ("stats/few_rows.c", "&& !j.is_spoiled", "", SCHEDULES),
+    "few-rows-overflow": ("stats/few_rows.c", "!j.is_spoiled;", "true;", SCHEDULES),
+    "last-of-equals": (
+        "fold/kernels/locate.h",
+        "(uint64_t)index < (uint64_t)best_index",
+        "index > best_index",
+        "tests/stats/test_indices.py",
+    ),
+    "frame-remainder": (
+        "stats/kernels/tally.c",
+        "t.sum[i] = rest;",
+        "t.sum[i] = 0;",
+        "tests/stats/test_moments.py",
+    ),
     "far-from-centre": (
         "norm/kernels/coefficients.c",
         "mean < variance",

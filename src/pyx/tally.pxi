@@ -152,6 +152,10 @@ cdef class Tally:
         with nogil:
             statistics_capi.pn_tally_add_partials(&self.tally, first, are_exact)
 
+    def count_more(self, double elements):
+        """For a chunk whose values were themselves sums."""
+        self.tally.count += elements
+
     def merge(self, Tally other):
         self.check_fits(other.shape, other.names())
         if "counts" in other.arrays:

@@ -41,6 +41,13 @@ def checked_mask(rng):
     np.testing.assert_array_equal(out, [3, 4])
 
 
+def repetitions(rng):
+    x = np.broadcast_to(rng.integers(0, 9, (4, 1, 50)), (4, 7, 50))
+    for axis in (None, 1):
+        np.testing.assert_array_equal(pynorm.argmax(x, axis), x.argmax(axis))
+        np.testing.assert_array_equal(pynorm.min_max(x, axis), [x.min(axis), x.max(axis)])
+
+
 def moments(frames, scale=1.0):
     def run(rng):
         x = rng.normal(size=(2, frames, 40)) * scale
@@ -68,8 +75,11 @@ CASES = {
     "stats: few rows": statistics((4, 300), 0),
     "stats: reversed groups": statistics((4, 300, 3), 0, lambda x: x[..., ::-1]),
     "stats: mask checked first": checked_mask,
+    "stats: repetitions dropped": repetitions,
     "tally: frames": moments(1),
     "tally: frames, scaled": moments(1, 1e200),
+    "tally: frames together": moments(9),
+    "tally: scaled merge": moments(20, 1e200),
     "tally: fold": moments(20),
 }
 

@@ -146,9 +146,6 @@ void pn_make_nest(pn_nest *nest, const pn_loops *loops) {
     nest->rank = 0;
     for (int i = 0; i < loops->rank; i++) {
         pn_dim loop = loops->axes[loops->order[i]];
-        if (loop.size < 2) continue;
-        if (nest->rank && pn_continues(&nest->dims[nest->rank - 1], &loop))
-            loop.size *= nest->dims[--nest->rank].size;
-        pn_append(nest, loop);
+        if (loop.size > 1) pn_append_merged(nest, loop);
     }
 }

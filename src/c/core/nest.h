@@ -44,6 +44,13 @@ PN_INLINE bool pn_continues(const pn_dim *outer, const pn_dim *inner) {
 
 PN_INLINE void pn_append(pn_nest *nest, pn_dim dim) { nest->dims[nest->rank++] = dim; }
 
+// The same, but a loop that continues the last one becomes part of it.
+PN_INLINE void pn_append_merged(pn_nest *nest, pn_dim dim) {
+    if (nest->rank && pn_continues(&nest->dims[nest->rank - 1], &dim))
+        dim.size *= nest->dims[--nest->rank].size;
+    pn_append(nest, dim);
+}
+
 // Takes a loop out. An index of -1, as in an empty nest, gives a loop of one turn.
 PN_INLINE pn_dim pn_remove(pn_nest *nest, int index) {
     if (index < 0) return pn_single_turn;

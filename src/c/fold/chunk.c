@@ -1,5 +1,6 @@
 #include "fold/chunk.h"
 
+#include "core/schedule.h"
 #include "fold/compare.h"
 #include "fold/sums.h"
 
@@ -42,11 +43,12 @@ static int64_t chunk_start(const pn_fold_plan *p, int64_t chunk) {
     return chunk == p->chunks ? all : pn_share_start(all, chunk, p->chunks) & -granule;
 }
 
-void pn_fold_chunk(pn_folder *f, const pn_unit *unit, int64_t chunk, const pn_totals *totals) {
+void pn_fold_chunks(pn_folder *f, const pn_unit *unit, int64_t first, int64_t count,
+                    const pn_totals *totals) {
     const pn_totals t = *totals;
     const pn_fold_plan *p = f->plan;
     start_chunk(f, t);
-    int64_t begin = chunk_start(p, chunk), end = chunk_start(p, chunk + 1);
+    int64_t begin = chunk_start(p, first), end = chunk_start(p, first + count);
     int64_t row = begin / p->steps.size, step = begin % p->steps.size;
     for (int64_t done = begin; done < end;) {
         pn_place at = pn_advance(pn_locate(unit->at, &p->reduced, row), &p->steps, step);
@@ -59,6 +61,9 @@ void pn_fold_chunk(pn_folder *f, const pn_unit *unit, int64_t chunk, const pn_to
             pn_add_block(f, &block, t, done == begin);
         done += block.steps, step += block.steps;
         if (step == p->steps.size) row++, step = 0;
-        if (p->stops_early && done < end && pn_is_settled(p, t, unit->results)) return;
+        if (p->stops_early && !p->is_one_block && pn_is_settled(p, t, unit->results)) {
+            pn_note_schedule("fold: stopped early");
+            return;
+        }
     }
 }

@@ -3,8 +3,10 @@
 
 #include "fold/block.h"
 
-// If a unit is one block, `totals` must be the same at each call.
-void pn_fold_chunk(pn_folder *folder, const pn_unit *unit, int64_t chunk, const pn_totals *totals);
+// Folds `count` consecutive chunks as one. If a unit is one block, `totals` must be the same at
+// each call.
+void pn_fold_chunks(pn_folder *folder, const pn_unit *unit, int64_t first, int64_t count,
+                    const pn_totals *totals);
 
-// Where pn_fold_chunk leaves its results: in `totals`, or if a unit is one block, in its sums.
+// Where pn_fold_chunks leaves its results: in `totals`, or if a unit is one block, in its sums.
 pn_totals pn_folded_totals(const pn_folder *folder, pn_totals totals);

@@ -50,13 +50,11 @@ static void run_units(void *context, int64_t begin, int64_t end, int thread) {
     pn_totals folded = folds ? pn_folded_totals(&w.folder, w.unit) : w.unit;
     for (int64_t index = begin; index < end; index++) {
         pn_unit unit = pn_unit_at(p, index);
-        if (folds) pn_fold_chunk(&w.folder, &unit, 0, &w.unit);
-        for (int64_t chunk = 1; folds && chunk < p->chunks; chunk++) {
-            if (p->stops_early && pn_is_settled(p, w.unit, unit.results)) {
-                pn_note_schedule("fold: stopped early");
-                break;
-            }
-            pn_fold_chunk(&w.folder, &unit, chunk, &w.chunk);
+        // Comparing does not round, so its chunks need not be kept apart.
+        int64_t together = pn_is_extreme(p->args.kind) ? p->chunks : 1;
+        if (folds) pn_fold_chunks(&w.folder, &unit, 0, together, &w.unit);
+        for (int64_t chunk = together; folds && chunk < p->chunks; chunk++) {
+            pn_fold_chunks(&w.folder, &unit, chunk, 1, &w.chunk);
             merge(p, w.unit, w.chunk, unit.results);
         }
         j->consumer->take(j->consumer->context, &unit, &folded, 0, p->chunks, w.scratch);
@@ -75,11 +73,11 @@ static void fold_chunks(void *context, int64_t begin, int64_t end, int thread) {
         uint64_t bit = 1ull << task % p->chunks;
         atomic_uint_least64_t *settled = &j->settled[task / p->chunks];
         if (p->stops_early && *settled & (bit - 1)) { // an earlier chunk has the answer
-            pn_note_schedule("fold: stopped early");
+
             pn_clear_totals(totals, unit.results, p->args.kind, p->summed, p->counted);
             continue;
         }
-        pn_fold_chunk(&w.folder, &unit, task % p->chunks, &totals);
+        pn_fold_chunks(&w.folder, &unit, task % p->chunks, 1, &totals);
         if (p->stops_early && pn_is_settled(p, totals, unit.results)) *settled |= bit;
     }
 }

@@ -73,14 +73,18 @@ static void take_loops(pn_fold_plan *p, bool across, int kept, int steps) {
 static bool take_runs(pn_fold_plan *p) {
     if (p->reduced.rank < 2) return false;
     pn_dim run = innermost(&p->reduced), kept = innermost(&p->kept);
-    pn_dim steps = p->reduced.dims[p->reduced.rank - 2];
+    // Indices keep apart loops that lie together in memory, so the next one out may be short too.
+    int next = p->reduced.rank - 2, longest = pn_longest(&p->reduced);
+    if (pn_finds_index(p->args.kind) && p->reduced.dims[next].size < 8 && longest < next)
+        next = longest;
+    pn_dim steps = p->reduced.dims[next];
     bool side_by_side = p->kept.rank && runs_on(&kept, &run, run.size);
     if (run.size > MAX_RUN || steps.size < 8 || (!side_by_side && run.size > 4 * steps.size) ||
         p->inner_results)
         return false;
     pn_note_schedule("fold: runs");
     p->reduced.rank--;
-    take_loops(p, true, side_by_side ? p->kept.rank - 1 : -1, p->reduced.rank - 1);
+    take_loops(p, true, side_by_side ? p->kept.rank - 1 : -1, next);
     p->run = run.size, p->element = run;
     return true;
 }

@@ -78,7 +78,7 @@ static void finish_moments(const pn_finish_args *args, pn_totals t, const placin
     char *out = dense_place(p, args->result);
     if (args->op == PN_MEAN_STD) {
         double *std = out == (char *)p->spare ? values : args->std + p->first;
-        math->mean_std(t, p->results, args->ddof, args->std_squared, (double *)out, std);
+        math->mean_std(t, p->results, args->ddof, false, (double *)out, std);
         place(p, args->std, std);
     } else {
         math->mean_std(t, p->results, args->ddof, args->op == PN_VAR, p->spare, values);

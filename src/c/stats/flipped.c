@@ -17,11 +17,8 @@ bool pn_join_flipped(pn_joined *joined, const pn_nest *nest) {
     pn_dim both = *inner;
     both.size *= outer->size, both.step[PN_RESULT] = -step;
     joined->nest.rank = 0, joined->group = group, joined->shift = (group - 1) * step;
-    // With the groups out of the way, further loops may continue this one.
-    int rank = nest->rank - 2;
-    while (rank && pn_continues(&nest->dims[rank - 1], &both)) both.size *= nest->dims[--rank].size;
-    for (int d = 0; d < rank; d++) pn_append(&joined->nest, nest->dims[d]);
-    pn_append(&joined->nest, both);
+    for (int d = 0; d < nest->rank - 2; d++) pn_append(&joined->nest, nest->dims[d]);
+    pn_append_merged(&joined->nest, both);
     return true;
 }
 

@@ -9,7 +9,7 @@
 #include "stats/kernels/tally.h"
 #include "stats/tally.h"
 
-enum { MOST_FRAMES = 4, LEAST_RUN = 16 };
+enum { MOST_FRAMES = 4, MOST_GATHERED = 16, LEAST_RUN = 16 };
 
 typedef struct {
     const pn_tally *tally;
@@ -43,24 +43,41 @@ static void merge_frame(pn_tally part, const double *x, const uint8_t *selected)
     pn_tally_absorb(part, frame, !selected);
 }
 
+static void load_frame(const job *j, pn_place at, int64_t count, double *values) {
+    pn_dtype dtype = j->args->finish.x_dtype;
+    int size = pn_size(dtype);
+    _Alignas(64) char staged[PN_TALLY_RUN * sizeof(double)];
+    const char *x = (const char *)j->args->x + at.offset[PN_X];
+    if (j->row.step[PN_X] != size) {
+        PN_KERNEL(pn_copy)(staged, size, x, j->row.step[PN_X], size, count);
+        x = staged;
+    }
+    if (j->args->x_is_swapped && size > 1) {
+        PN_KERNEL(pn_swap_bytes)(staged, x, size, count);
+        x = staged;
+    }
+    PN_KERNEL(pn_load_reals_f64)(values, x, dtype, count);
+}
+
+// Frames [first, end), which leave nothing out, in one update. False if some value needs a scale.
+static bool add_together(const job *j, const pn_tally *part, pn_place at, int64_t first,
+                         int64_t end) {
+    const pn_tally_kernels *math = PN_KERNEL(pn_tally_math);
+    _Alignas(64) double values[PN_TALLY_RUN], sums[PN_TALLY_RUN] = {0}, squares[PN_TALLY_RUN] = {0};
+    pn_note_schedule("tally: frames together");
+    for (int64_t frame = first; frame < end; frame++) {
+        load_frame(j, pn_locate(at, &j->frames, frame), part->size, values);
+        if (!math->gather_frame(part, values, sums, squares)) return false;
+    }
+    return math->add_gathered(part, sums, squares, end - first);
+}
+
 static void add_frame(const job *j, pn_tally *part, pn_place at) {
     const pn_tally_kernels *math = PN_KERNEL(pn_tally_math);
     const pn_reduce_args *args = j->args;
-    pn_dtype dtype = args->finish.x_dtype;
-    int size = pn_size(dtype);
-    _Alignas(64) double staged[PN_TALLY_RUN], values[PN_TALLY_RUN];
+    _Alignas(64) double values[PN_TALLY_RUN];
     _Alignas(64) uint8_t selection[PN_TALLY_RUN];
-
-    const char *x = (const char *)args->x + at.offset[PN_X];
-    if (j->row.step[PN_X] != size) {
-        PN_KERNEL(pn_copy)((char *)staged, size, x, j->row.step[PN_X], size, part->size);
-        x = (char *)staged;
-    }
-    if (args->x_is_swapped && size > 1) {
-        PN_KERNEL(pn_swap_bytes)((char *)staged, x, size, part->size);
-        x = (char *)staged;
-    }
-    PN_KERNEL(pn_load_reals_f64)(values, x, dtype, part->size);
+    load_frame(j, at, part->size, values);
 
     const uint8_t *selected = args->mask ? args->mask + at.offset[PN_MASK] : NULL;
     if (selected && j->row.step[PN_MASK] != 1) {
@@ -72,7 +89,7 @@ static void add_frame(const job *j, pn_tally *part, pn_place at) {
         math->select_numbers(selection, values, selected, part->size);
         selected = selection;
     }
-    if (!math->add_frame(part, values, selected, pn_is_float(dtype)))
+    if (!math->add_frame(part, values, selected, pn_is_float(args->finish.x_dtype)))
         merge_frame(*part, values, selected);
     if (!selected) part->count++;
 }
@@ -86,15 +103,19 @@ static void add_runs(void *context, int64_t begin, int64_t end, int thread) {
         at = pn_advance(at, &j->row, first);
         pn_tally part = pn_tally_part(*j->tally, at.offset[PN_RESULT],
                                       pn_min(PN_TALLY_RUN, j->row.size - first));
-        for (int64_t frame = 0; frame < pn_turns(&j->frames); frame++)
-            add_frame(j, &part, pn_locate(at, &j->frames, frame));
+        int64_t frame = 0, frames = pn_turns(&j->frames);
+        if (part.count == 0) add_frame(j, &part, at), frame++;
+        if (!part.counts && frames - frame > 1 && add_together(j, &part, at, frame, frames))
+            continue;
+        for (; frame < frames; frame++) add_frame(j, &part, pn_locate(at, &j->frames, frame));
     }
 }
 
 bool pn_try_frames(const pn_tally *tally, const pn_reduce_args *args) {
     int64_t frames = pn_turns(args->nest) / tally->size;
     // A 64-bit integer may not fit a double. The fold subtracts the pivot before it rounds.
-    if (!tally->pivot || frames > MOST_FRAMES || pn_is_64_bit_int(args->finish.x_dtype))
+    if (!tally->pivot || frames > (tally->counts ? MOST_FRAMES : MOST_GATHERED) ||
+        pn_is_64_bit_int(args->finish.x_dtype))
         return false;
     job j;
     j.tally = tally, j.args = args, j.kept.rank = j.frames.rank = 0, j.row = pn_single_turn;

@@ -87,7 +87,7 @@ static pn_status check_mask(const pn_reduce_args *args) {
         const pn_dim *dim = &args->nest->dims[d];
         pn_dim of_mask = {dim->size,
                           {[PN_X] = dim->step[PN_MASK], [PN_RESULT] = dim->step[PN_RESULT]}};
-        if (dim->step[PN_MASK]) pn_append(&nest, of_mask);
+        if (dim->step[PN_MASK]) pn_append_merged(&nest, of_mask);
     }
     pn_fold_plan plan;
     pn_plan_fold(&plan, &(pn_fold_args){.nest = &nest,
@@ -104,7 +104,31 @@ static pn_status reduce(const pn_reduce_args *args, int64_t result_group) {
     return fold_into(finish_unit, &args->finish, &plan);
 }
 
+// A reduced loop that stays in place repeats the same elements, which changes no minimum or
+// maximum. Nor does it change an index, since its first turn has the lowest.
+static bool is_repetition(const pn_dim *dim) {
+    return !dim->step[PN_X] && !dim->step[PN_MASK] && !dim->step[PN_RESULT];
+}
+
+static bool drop_repetitions(pn_nest *shorter, const pn_nest *nest) {
+    bool has_any = false;
+    for (int d = 0; d < nest->rank; d++) has_any |= is_repetition(&nest->dims[d]);
+    if (!has_any) return false;
+    pn_note_schedule("stats: repetitions dropped");
+    shorter->rank = 0;
+    for (int d = 0; d < nest->rank; d++)
+        if (!is_repetition(&nest->dims[d])) pn_append_merged(shorter, nest->dims[d]);
+    return true;
+}
+
 pn_status pn_reduce(const pn_reduce_args *args) {
+    pn_nest shorter;
+    if (pn_is_extreme(kind_of(args->finish.op, args->finish.x_dtype)) &&
+        drop_repetitions(&shorter, args->nest)) {
+        pn_reduce_args once = *args;
+        once.nest = &shorter;
+        return pn_reduce(&once);
+    }
     pn_status status = args->all_or_nothing && may_lack_result(args) ? check_mask(args) : PN_OK;
     if (status != PN_OK) return status;
     pn_joined joined;

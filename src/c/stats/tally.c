@@ -13,18 +13,56 @@ static bool is_empty(const pn_tally *t) {
     return t->count == 0;
 }
 
-void pn_tally_absorb(pn_tally part, pn_totals totals, double common) {
-    const pn_tally_kernels *math = PN_KERNEL(pn_tally_math);
-    pn_run_memory memory;
-    if (!is_empty(&part)) {
-        pn_totals old = pn_run_totals(&memory);
-        math->load(old, &part);
-        pn_merge_totals(old, totals, part.size, part.pivot ? PN_FOLD_MOMENTS : PN_FOLD_SUM,
-                        part.exponent ? PN_F64 : PN_F32, true);
-        totals = old;
+// Memory for a part of a tally.
+typedef struct {
+    _Alignas(64) double words[5][PN_TALLY_RUN];
+    int16_t exponents[PN_TALLY_RUN];
+} part_memory;
+
+// A part like `part`, with its entries not yet set.
+static pn_tally twin_in(part_memory *memory, pn_tally part) {
+#define MOVE(array, to) part.array = part.array ? memory->to : NULL
+    MOVE(counts, words[0]), MOVE(sum, words[1]), MOVE(squares, words[2]), MOVE(pivot, words[3]);
+    MOVE(sum_lo, words[4]), MOVE(exponent, exponents);
+#undef MOVE
+    return part;
+}
+
+// Copies every `step`th result of a tally to consecutive ones of another, or back.
+static void copy_spaced(pn_tally spaced, int64_t step, pn_tally dense, bool back) {
+    void *a[] = {spaced.counts, spaced.sum,    spaced.squares,
+                 spaced.pivot,  spaced.sum_lo, spaced.exponent};
+    void *b[] = {dense.counts, dense.sum, dense.squares, dense.pivot, dense.sum_lo, dense.exponent};
+    for (int i = 0; i < 6; i++) {
+        int size = a[i] == spaced.exponent ? sizeof(int16_t) : sizeof(double);
+        if (a[i] && back) PN_KERNEL(pn_copy)(a[i], step * size, b[i], size, size, dense.size);
+        if (a[i] && !back) PN_KERNEL(pn_copy)(b[i], size, a[i], step * size, size, dense.size);
     }
-    part.count += common;
-    math->store(&part, totals);
+}
+
+// Leaves `count` to the caller.
+static void merge_part(pn_tally into, pn_tally from) {
+    const pn_tally_kernels *math = PN_KERNEL(pn_tally_math);
+    if (is_empty(&into)) {
+        copy_spaced(from, 1, into, false);
+        return;
+    }
+    if (math->merge_unscaled(&into, &from)) return;
+    pn_note_schedule("tally: scaled merge");
+    pn_run_memory memory[2];
+    pn_totals a = pn_run_totals(&memory[0]), b = pn_run_totals(&memory[1]);
+    math->load(a, &into), math->load(b, &from);
+    pn_merge_totals(a, b, into.size, into.pivot ? PN_FOLD_MOMENTS : PN_FOLD_SUM, PN_F64, true);
+    into.count += from.count;
+    math->store(&into, a);
+}
+
+void pn_tally_absorb(pn_tally part, pn_totals totals, double common) {
+    part_memory memory;
+    pn_tally addition = is_empty(&part) ? part : twin_in(&memory, part);
+    addition.count = common;
+    PN_KERNEL(pn_tally_math)->store(&addition, totals);
+    if (addition.sum != part.sum) merge_part(part, addition);
 }
 
 // ---- Adding by a fold ----
@@ -41,27 +79,10 @@ static pn_totals totals_from(pn_totals t, int64_t first) {
     return t;
 }
 
-// Copies every `step`th result of a tally to consecutive ones of another, or back.
-static void copy_spaced(pn_tally spaced, int64_t step, pn_tally dense, bool back) {
-    void *a[] = {spaced.counts, spaced.sum,    spaced.squares,
-                 spaced.pivot,  spaced.sum_lo, spaced.exponent};
-    void *b[] = {dense.counts, dense.sum, dense.squares, dense.pivot, dense.sum_lo, dense.exponent};
-    for (int i = 0; i < 6; i++) {
-        int size = a[i] == spaced.exponent ? sizeof(int16_t) : sizeof(double);
-        if (a[i] && back) PN_KERNEL(pn_copy)(a[i], step * size, b[i], size, size, dense.size);
-        if (a[i] && !back) PN_KERNEL(pn_copy)(b[i], size, a[i], step * size, size, dense.size);
-    }
-}
-
 // For results that lie in another order than x's elements do.
 static void absorb_spaced(pn_tally spaced, int64_t step, pn_totals totals, double common) {
-    double words[5][PN_TALLY_RUN];
-    int16_t exponents[PN_TALLY_RUN];
-    pn_tally dense = spaced;
-#define MOVE(array, to) dense.array = spaced.array ? to : NULL
-    MOVE(counts, words[0]), MOVE(sum, words[1]), MOVE(squares, words[2]), MOVE(pivot, words[3]);
-    MOVE(sum_lo, words[4]), MOVE(exponent, exponents);
-#undef MOVE
+    part_memory memory;
+    pn_tally dense = twin_in(&memory, spaced);
     copy_spaced(spaced, step, dense, false);
     pn_tally_absorb(dense, totals, common);
     copy_spaced(spaced, step, dense, true);
@@ -119,11 +140,12 @@ static void take_runs(void *context, int64_t begin, int64_t end, int thread) {
     double scratch[PN_FINISH_SCRATCH_WORDS(PN_TALLY_RUN)];
     for (int64_t first = begin * PN_TALLY_RUN; first < end * PN_TALLY_RUN; first += PN_TALLY_RUN) {
         pn_tally part = pn_tally_part(*j->from, first, pn_min(PN_TALLY_RUN, j->from->size - first));
+        if (j->into) {
+            merge_part(pn_tally_part(*j->into, first, part.size), part);
+            continue;
+        }
         PN_KERNEL(pn_tally_math)->load(totals, &part);
-        if (j->into)
-            pn_tally_absorb(pn_tally_part(*j->into, first, part.size), totals, part.count);
-        else
-            pn_finish_totals(j->finish, &totals, part.size, true, first, 1, scratch);
+        pn_finish_totals(j->finish, &totals, part.size, true, first, 1, scratch);
     }
 }
 

@@ -1,3 +1,4 @@
+// Also compiled for: avx512
 #include "fold/kernels/locate.h"
 
 #include "fold/kernels/moments.h"
@@ -21,11 +22,16 @@ typedef struct {
     vint kept_bits, ceiling, value;
 } target;
 
+PN_INLINE bool is_zero_or_nan(uint64_t value, pn_dtype dtype, int bits) {
+    uint64_t magnitude = value & (top_bit(bits) - 1);
+    return pn_is_float(dtype) && (magnitude == 0 || magnitude > infinity_of(dtype));
+}
+
 PN_INLINE target target_of(uint64_t value, pn_dtype dtype, int bits) {
     uint64_t magnitude_bits = top_bit(bits) - 1, magnitude = value & magnitude_bits;
     uint64_t kept = ~0ull, ceiling = dtype == PN_BOOL ? 1 : bits == 8 ? 255 : magnitude_bits;
     if (dtype == PN_BOOL) value = value != 0;
-    if (pn_is_float(dtype) && (magnitude == 0 || magnitude > infinity_of(dtype))) {
+    if (is_zero_or_nan(value, dtype, bits)) {
         kept = magnitude_bits, ceiling = infinity_of(dtype) + 1;
         value = magnitude ? ceiling : 0;
     }
@@ -39,11 +45,13 @@ typedef struct {
     target target;
     int bits;
     bool swapped, last;
+    bool drops_bits, has_ceiling; // else those steps of a match change nothing
 } search;
 
 PN_INLINE vint matches(const search *s, int64_t at, int count) {
-    vint v = vi_and(load(s->x, at, count, s->bits, s->swapped), s->target.kept_bits);
-    v = vi_extreme(v, s->target.ceiling, s->bits, s->bits > 8, false);
+    vint v = load(s->x, at, count, s->bits, s->swapped);
+    if (s->drops_bits) v = vi_and(v, s->target.kept_bits);
+    if (s->has_ceiling) v = vi_extreme(v, s->target.ceiling, s->bits, s->bits > 8, false);
     v = vi_equal(v, s->target.value, s->bits);
     return s->mask ? vi_and_not(v, vi_load_unselected(s->mask + at, count, s->bits)) : v;
 }
@@ -89,33 +97,31 @@ PN_INLINE int64_t search_row(const search *s) {
     return column_of(s, s->last ? s->width - lanes - nearest : nearest, lanes_found);
 }
 
-PN_INLINE void search_tile(pn_tile t, const char *targets, bool last, int64_t *columns, int bits,
-                           bool is_plain) {
+// Most rows are searched forwards, for one pattern of bits, and get a loop of their own.
+PN_INLINE void search_tile(pn_tile t, const char *targets, bool last, int64_t *columns, int bits) {
+    bool is_plain = !t.mask && !t.swapped && !last;
     for (int64_t r = 0; r < t.rows; r++) {
-        search s = {.x = t.x + r * t.x_stride,
-                    .mask = !is_plain && t.mask ? t.mask + r * t.mask_stride : NULL,
-                    .width = t.width,
-                    .target =
-                        target_of(load_word(targets + r * (bits / 8), bits / 8), t.dtype, bits),
-                    .bits = bits,
-                    .swapped = !is_plain && t.swapped,
-                    .last = !is_plain && last};
+        uint64_t value = load_word(targets + r * (bits / 8), bits / 8);
+        search s = {.x = t.x + r * t.x_stride, .width = t.width, .bits = bits};
+        if (is_plain && (bits == 8 || !is_zero_or_nan(value, t.dtype, bits))) {
+            s.has_ceiling = bits == 8;
+            s.target = target_of(value, bits == 8 ? t.dtype : PN_I64, bits);
+            columns[r] = search_row(&s);
+            continue;
+        }
+        s.target = target_of(value, t.dtype, bits), s.drops_bits = s.has_ceiling = true;
+        s.mask = t.mask ? t.mask + r * t.mask_stride : NULL, s.swapped = t.swapped, s.last = last;
         columns[r] = search_row(&s);
     }
 }
 
 static void search_rows(const pn_tile *t, const char *targets, bool last, int64_t *columns) {
-    bool is_plain = !t->mask && !t->swapped && !last;
-#define SEARCH(bits)                                                                               \
-    is_plain ? search_tile(*t, targets, last, columns, bits, true)                                 \
-             : search_tile(*t, targets, last, columns, bits, false)
     switch (pn_size(t->dtype)) {
-    case 1: SEARCH(8); break;
-    case 2: SEARCH(16); break;
-    case 4: SEARCH(32); break;
-    default: SEARCH(64);
+    case 1: search_tile(*t, targets, last, columns, 8); break;
+    case 2: search_tile(*t, targets, last, columns, 16); break;
+    case 4: search_tile(*t, targets, last, columns, 32); break;
+    default: search_tile(*t, targets, last, columns, 64);
     }
-#undef SEARCH
 }
 
 // ---- Across rows: each lane follows one column, and notes the row of each new best ----

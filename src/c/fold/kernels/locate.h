@@ -35,4 +35,4 @@ typedef struct {
                   const int64_t *indices, int64_t count);
 } pn_locate_kernels;
 
-PN_DECLARE_KERNEL(const pn_locate_kernels, pn_locators);
+PN_DECLARE_WIDE_KERNEL(const pn_locate_kernels, pn_locators);

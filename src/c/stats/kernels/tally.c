@@ -70,6 +70,10 @@ static void store(const pn_tally *tally, pn_totals from) {
         return;
     }
     if (to.exponent) EACH_RESULT(i) to.exponent[i] = exponent_of(from.scale[i]);
+    if (!to.sum_lo && from.lo_is_zero) {
+        memcpy(to.sum, from.sum, (size_t)results * sizeof(double));
+        return;
+    }
     if (!to.sum_lo) {
         EACH_RESULT(i) to.sum[i] = whole(from.sum[i], from.sum_lo[i]);
         return;
@@ -87,27 +91,82 @@ static void centre(pn_totals to, pn_totals from, int64_t results) {
     }
 }
 
+// ---- Merging tallies that need no scale ----
+
+PN_INLINE bool has_scales(const pn_tally *t) {
+    int64_t results = t->exponent ? t->size : 0;
+    int16_t any = 0;
+    EACH_RESULT(i) any |= t->exponent[i];
+    return any;
+}
+
+// Both sides move their pivots to the joint mean, as in add_terms below.
+PN_INLINE void merge_moments(pn_tally a, pn_tally b, int64_t i, double count_a, double count_b,
+                             double per_element) {
+    double pivot_a = count_a > 0 ? a.pivot[i] : b.pivot[i],
+           pivot_b = count_b > 0 ? b.pivot[i] : pivot_a;
+    double sum_a = a.sum[i], sum_b = b.sum[i];
+    double mean = pivot_a + fma(count_b, pivot_b - pivot_a, sum_a + sum_b) * per_element;
+    double shift_a = mean - pivot_a, rest_a = fma(-count_a, shift_a, sum_a);
+    double shift_b = mean - pivot_b, rest_b = fma(-count_b, shift_b, sum_b);
+    a.pivot[i] = mean, a.sum[i] = rest_a + rest_b;
+    a.squares[i] += b.squares[i] - shift_b * (sum_b + rest_b) - shift_a * (sum_a + rest_a);
+}
+
+static bool merge_unscaled(const pn_tally *into, const pn_tally *from) {
+    const pn_tally a = *into, b = *from;
+    int64_t results = a.size;
+    if (has_scales(&a) || has_scales(&b)) return false;
+    if (a.pivot && a.counts) {
+        const double *further_b =
+            b.counts ? b.counts : a.counts; // any finite values, if it has none
+        double has_further = b.counts != NULL;
+        EACH_RESULT(i) {
+            double count_a = a.count + a.counts[i], count_b = b.count + has_further * further_b[i];
+            double count = count_a + count_b;
+            merge_moments(a, b, i, count_a, count_b, 1 / (count > 1 ? count : 1));
+        }
+    } else if (a.pivot) {
+        double per_element = 1 / fmax(a.count + b.count, 1);
+        EACH_RESULT(i) merge_moments(a, b, i, a.count, b.count, per_element);
+    } else if (a.sum_lo) {
+        EACH_RESULT(i) {
+            double hi = a.sum[i] + b.sum[i];
+            double lo = a.sum_lo[i] + b.sum_lo[i] + rounding_error(a.sum[i], b.sum[i], hi);
+            a.sum[i] = hi, a.sum_lo[i] = lo;
+        }
+    } else {
+        EACH_RESULT(i) a.sum[i] += b.sum[i];
+    }
+    if (b.counts) EACH_RESULT(i) a.counts[i] += b.counts[i];
+    return true;
+}
+
 // ---- A frame at a time ----
 
 // Welford's update, except that `sum` keeps what rounding the mean to a pivot leaves over. So a
 // mean far larger than the std costs no accuracy. Moving the pivot by `shift` takes
 // shift * (old sum + new sum) from the squares: about d^2 / n, so at most one bit cancels. The
 // first element becomes the pivot exactly, and a constant gives d = 0 from then on.
-PN_INLINE void add_element(pn_tally t, int64_t i, double d, double count, double per_element) {
+PN_INLINE void add_terms(pn_tally t, int64_t i, double d, double square, double count,
+                         double per_element) {
     double pivot = t.pivot[i], sum = t.sum[i] + d;
     double mean = pivot + sum * per_element, shift = mean - pivot, rest = fma(-count, shift, sum);
     t.pivot[i] = mean, t.sum[i] = rest;
-    t.squares[i] += d * d - shift * (sum + rest);
+    t.squares[i] += square - shift * (sum + rest);
+}
+
+PN_INLINE void add_element(pn_tally t, int64_t i, double d, double count, double per_element) {
+    add_terms(t, i, d, d * d, count, per_element);
 }
 
 static bool add_frame(const pn_tally *tally, const double *x, const uint8_t *selected,
                       bool may_be_extreme) {
     const pn_tally t = *tally;
     int64_t results = t.size, any_extreme = 0;
-    int16_t any_scaled = 0;
-    EACH_RESULT(i) any_scaled |= t.exponent[i];
+
     if (may_be_extreme) EACH_RESULT(i) any_extreme |= needs_no_scale(x[i]) ? 0 : -1;
-    if (any_scaled || any_extreme) return false;
+    if (any_extreme || has_scales(&t)) return false;
 
     if (selected) {
         EACH_RESULT(i) {
@@ -128,6 +187,29 @@ static bool add_frame(const pn_tally *tally, const double *x, const uint8_t *sel
     return true;
 }
 
+static bool gather_frame(const pn_tally *to, const double *x, double *sums, double *squares) {
+    const double *pivot = to->pivot;
+    int64_t results = to->size, any_extreme = 0;
+    EACH_RESULT(i) {
+        double d = x[i] - pivot[i];
+        any_extreme |= needs_no_scale(x[i]) ? 0 : -1;
+        sums[i] += d, squares[i] += d * d;
+    }
+    return !any_extreme;
+}
+
+// The pivot is the mean of at least one earlier element, so the squares about it are at most
+// frames + 1 times those about the new mean. Float64 has bits enough to lose that.
+static bool add_gathered(const pn_tally *tally, const double *sums, const double *squares,
+                         int64_t frames) {
+    const pn_tally t = *tally;
+    int64_t results = t.size;
+    if (has_scales(&t)) return false;
+    double count = t.count + (double)frames, per_element = 1 / count;
+    EACH_RESULT(i) add_terms(t, i, sums[i], squares[i], count, per_element);
+    return true;
+}
+
 static void select_numbers(uint8_t *selected, const double *x, const uint8_t *mask,
                            int64_t results) {
     if (mask)
@@ -136,5 +218,5 @@ static void select_numbers(uint8_t *selected, const double *x, const uint8_t *ma
         EACH_RESULT(i) selected[i] = x[i] == x[i];
 }
 
-const pn_tally_kernels PN_DEFINE_KERNEL(pn_tally_math) = {load, store, centre, add_frame,
-                                                          select_numbers};
+const pn_tally_kernels PN_DEFINE_KERNEL(pn_tally_math) = {
+    load, store, centre, merge_unscaled, add_frame, gather_frame, add_gathered, select_numbers};

@@ -23,11 +23,19 @@ typedef struct {
     void (*store)(const pn_tally *to, pn_totals from);
     // Moves each pivot to its mean.
     void (*centre)(pn_totals to, pn_totals from, int64_t results);
+    // Adds all but `count`. Returns false, and changes nothing, if some result has a scale.
+    bool (*merge_unscaled)(const pn_tally *into, const pn_tally *from);
     // Adds one element to each result's moments, where `selected` is NULL or not 0. With it,
     // `counts` goes up; without, the caller adds to `count` afterwards. Returns false, and changes
     // nothing, if some result has or might need a scale.
     bool (*add_frame)(const pn_tally *to, const double *x, const uint8_t *selected,
                       bool may_be_extreme);
+    // The same in two steps for several frames, and a tally that is not empty and has no `counts`.
+    // The first adds a frame's d and d^2 to sums that start at zero. Each can refuse like
+    // add_frame.
+    bool (*gather_frame)(const pn_tally *to, const double *x, double *sums, double *squares);
+    bool (*add_gathered)(const pn_tally *to, const double *sums, const double *squares,
+                         int64_t frames);
     // Writes 0 where x is NaN, and elsewhere the mask's byte, or 1 if it is NULL.
     void (*select_numbers)(uint8_t *selected, const double *x, const uint8_t *mask,
                            int64_t results);
