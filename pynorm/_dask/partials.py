@@ -1,9 +1,10 @@
 """What each kind of reduction keeps of a block, and how those parts merge.
 
-Parts arrive in lists, nested once for each reduced axis. They are tuples of arrays, or tallies, so
-that Dask knows their size. None is ever changed, since Dask may use it again.
+Parts arrive in lists, nested once for each reduced axis. They are tallies, or arrays in plain
+containers, so that Dask knows their size. None is ever changed, since Dask may use it again.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,17 +23,24 @@ def leaves(nested: Any) -> list[Any]:
     return [leaf for each in nested for leaf in leaves(each)]
 
 
+def _with_mask(part: Any) -> Any:
+    return part if isinstance(part, tuple) else (part, None)
+
+
 @dataclass(frozen=True)
 class Steps(ABC):
     reduction: Reduction
     axes: tuple[int, ...]
     x_dtype: np.dtype[Any]
+    dtype: np.dtype[Any]  # of the result
     backend: str | None
 
-    fan_in = 4  # how many parts one task merges, unless Dask's `split_every` is set
+    def is_thin(self, depth: float) -> bool:
+        """Whether a block with this many elements for each result can serve as its own part."""
+        return False
 
     @abstractmethod
-    def start(self, x: Any, where: Any) -> Any:
+    def start(self, x: Any, where: Any = None) -> Any:
         """The part that one block gives."""
 
     @abstractmethod
@@ -44,23 +52,34 @@ class Steps(ABC):
 
     def depth(self, x: Any) -> int:
         """How many of a block's elements go into each result."""
-        return int(np.prod([x.shape[axis] for axis in self.axes]))
+        return math.prod(x.shape[axis] for axis in self.axes)
 
-    def run_on_block(self, op: int, axis: Any, x: Any, where: Any) -> Any:
+    def run_on_block(self, op: int, axis: Any, x: Any, where: Any, dtype: Any = None) -> Any:
         """Keeps the axes. A result with nothing selected is arbitrary, or -1 as an index."""
-        reduction = Reduction(op, axis, True, self.reduction.skipna, None, None, 0)
+        reduction = Reduction(op, axis, True, self.reduction.skipna, dtype, None, 0)
         return reduction.run_on_block(eager_backend(x, self.backend), x, where)
 
 
 class Sums(Steps):
-    """Sums and moments. A part is a tally, or a thin block itself, which is smaller."""
+    """Sums and moments. A part is a tally, or something smaller that can be added to one.
 
-    fan_in = 8
+    That is a thin block with its mask, or float32 sums with the number of their terms.
+    """
 
-    def start(self, x: Any, where: Any) -> Any:
+    def is_thin(self, depth: float) -> bool:
         tally_bytes = 8 if self.reduction.op in (SUM, MEAN) else 32
-        if self.depth(x) * x.dtype.itemsize <= tally_bytes:
+        return depth * self.x_dtype.itemsize <= tally_bytes
+
+    def start(self, x: Any, where: Any = None) -> Any:
+        if self.is_thin(self.depth(x)):
             return x, where
+        leaves_out = where is not None or self.reduction.skipna
+        needs_only_sums = self.reduction.op == SUM or (self.reduction.op == MEAN and not leaves_out)
+        # One more rounding to float32 is within its error bound, and halves what workers send.
+        if needs_only_sums and self.x_dtype.char in "ef" and self.dtype.itemsize <= 4:
+            sums = self.run_on_block(SUM, self.axes, x, where, np.float32)
+            if np.isfinite(sums).all():
+                return {"sums": sums, "terms": self.depth(x)}
         return self.merge((x, where))
 
     def merge(self, parts: Any) -> Tally:
@@ -68,9 +87,12 @@ class Sums(Steps):
         for part in leaves(parts):
             if isinstance(part, Tally):
                 tally = (tally or Tally.like(part)).merge(part)
-            else:
-                chunk = Chunk(self.reduction, eager_backend(part[0], self.backend), *part)
-                tally = (tally or Tally.like(chunk)).add(chunk)
+                continue
+            x, where = (part["sums"], None) if isinstance(part, dict) else _with_mask(part)
+            chunk = Chunk(self.reduction, eager_backend(x, self.backend), x, where)
+            tally = (tally or Tally.like(chunk)).add(chunk)
+            if isinstance(part, dict):
+                tally.count_more(part["terms"] - 1)
         assert tally is not None
         return tally
 
@@ -85,8 +107,11 @@ class Extremes(Steps):
     They lie along the first reduced axis.
     """
 
-    def start(self, x: Any, where: Any) -> Any:
-        if self.depth(x) == 1:
+    def is_thin(self, depth: float) -> bool:
+        return depth == 1
+
+    def start(self, x: Any, where: Any = None) -> Any:
+        if self.is_thin(self.depth(x)):
             return x, where
         found = self.run_on_block(self.reduction.op, self.axes, x, where)
         if isinstance(found, tuple):
@@ -99,7 +124,10 @@ class Extremes(Steps):
         return found, self.run_on_block(MAX, self.axes, where, None)
 
     def join(self, parts: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        parts, axis = leaves(parts), self.axes[0]
+        """All candidates in one array. Many are first thinned out, to bound the copy's size."""
+        parts, axis = [_with_mask(part) for part in leaves(parts)], self.axes[0]
+        while len(parts) > 4:
+            parts[:4] = [self.merge(parts[:4])]
         candidates = np.concatenate([values for values, _ in parts], axis)
         if all(mask is None for _, mask in parts):
             return candidates, None
@@ -117,7 +145,7 @@ class Extremes(Steps):
 class Indices(Steps):
     """A part is the extremes of a box of x, their indices within it, and its size along `axes`."""
 
-    def start(self, x: Any, where: Any) -> Any:
+    def start(self, x: Any, where: Any = None) -> Any:
         axis = self.axes[0] if len(self.axes) == 1 else None
         indices = self.run_on_block(self.reduction.op, axis, x, where)
         return self.extremes(x, axis, where), indices, tuple(x.shape[i] for i in self.axes)

@@ -1,13 +1,17 @@
 """A reduction is a partial result for each block, and a tree of merges that ends in the result."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
+from operator import getitem
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from numpy.typing import NDArray
 
 from .._native import ARGMAX, ARGMIN, MAX, MIN, MIN_MAX, Reduction
 from .arguments import as_lazy, checked_stand_in, eager_backend, stand_in
@@ -28,59 +32,85 @@ def reduce_tree(reduction: Reduction, x: Any, where: Any, out: Any, backend: str
         raise TypeError("x is a Dask array of long doubles; pass x.astype(float)")
     operands = [x] if where is None else [x, as_lazy(where, "where")]
     every = tuple(range(x.ndim))
-    kept = tuple(i for i in every if reduction.keepdims or i not in axes)
-    meta = np.empty((0,) * len(kept), dtype)
     indexed = [(array, every[x.ndim - array.ndim :]) for array in operands]
-    name = f"pynorm-{reduction.name}"
+    steps = _STEPS.get(reduction.op, Sums)(reduction, axes, x.dtype, dtype, backend)
+    is_cut = any(a.numblocks[i - x.ndim] > 1 for a, at in indexed for i in at if i in axes)
+    depths = (math.prod(pick(x.chunks[i]) for i in axes) for pick in (min, max))
 
-    def map_blocks(function: Callable[..., Any], indices: tuple[int, ...]) -> Any:
-        return da.blockwise(
-            function,
-            indices,
+    # A task costs Dask as much time as reading a few megabytes, so none is made that is not needed.
+    parts = x
+    if where is not None or (is_cut and not all(map(steps.is_thin, depths))):
+        parts = da.blockwise(
+            steps.start if is_cut else partial(_reduce_whole, reduction, backend),
+            every,
             *(each for pair in indexed for each in pair),
-            adjust_chunks={axis: 1 for axis in axes if axis in indices},
-            meta=np.empty((0,) * len(indices), dtype),
-            token=name,
+            meta=np.empty((0,) * x.ndim),
+            token=f"pynorm-{reduction.name}-start",
         )
-
-    if any(a.numblocks[i - x.ndim] > 1 for a, indices in indexed for i in indices if i in axes):
-        steps = _STEPS.get(reduction.op, Sums)(reduction, axes, x.dtype, backend)
-        result = da.reduction(
-            map_blocks(partial(_start, steps), every),
-            _unchanged,
-            partial(_finish, steps),
-            axes,
-            reduction.keepdims,
-            dtype,
-            split_every=dask.config.get("split_every", steps.fan_in),
-            combine=partial(_merge, steps),
-            name=name,
-            concatenate=False,
-            meta=meta,
-        )
-    else:
-        result = map_blocks(partial(_reduce_whole, reduction, backend), kept)
+    name = f"pynorm-{reduction.name}-{tokenize(parts.name, steps, _fan_in(axes))}"
+    tasks: dict[Any, Any] = {}
+    keys = _keys(parts.name, parts.numblocks)
+    while any(keys.shape[axis] > _fan_in(axes) for axis in axes):
+        keys = _add_level(tasks, f"merge-{len(tasks)}-{name}", steps.merge, keys, axes)
+    finish: Callable[[Any], Any] = steps.finish
+    if not is_cut:
+        finish = partial(_reduce_whole, reduction, backend) if parts is x else _only_leaf
+    kept = [i for i in every if reduction.keepdims or i not in axes]
+    chunks = tuple((1,) if i in axes else parts.chunks[i] for i in kept)
+    _add_level(tasks, name, finish, keys, axes, kept)
+    graph = HighLevelGraph.from_collections(name, tasks, [parts])
+    result = da.Array(graph, name, chunks, meta=np.empty((0,) * len(kept), dtype))
     if reduction.outputs == 1:
         return result
-    return tuple(result.map_blocks(itemgetter(i), meta=meta) for i in range(reduction.outputs))
+    return tuple(_output(result, index) for index in range(reduction.outputs))
+
+
+def _fan_in(axes: tuple[int, ...]) -> int:
+    """How many parts along each axis one task merges."""
+    parts = dask.config.get("split_every", 8)
+    return max(2, int(parts ** (1 / max(len(axes), 1)))) if isinstance(parts, int) else 2
+
+
+def _keys(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    keys = np.empty(shape, object)
+    for index in np.ndindex(shape):
+        keys[index] = (name, *index)
+    return keys
+
+
+def _add_level(
+    tasks: dict[Any, Any],
+    name: str,
+    function: Callable[[Any], Any],
+    keys: NDArray[Any],
+    axes: tuple[int, ...],
+    kept: list[int] | None = None,
+) -> NDArray[Any]:
+    """Adds a task for each box of neighbouring keys, and gives the keys of those tasks.
+
+    If `kept` is given, only those axes go into the tasks' keys.
+    """
+    fan_in = _fan_in(axes)
+    shape = tuple(-(-n // fan_in) if i in axes else n for i, n in enumerate(keys.shape))
+    for index in np.ndindex(shape):
+        box = (slice(n * fan_in, (n + 1) * fan_in) if i in axes else n for i, n in enumerate(index))
+        place = index if kept is None else tuple(index[i] for i in kept)
+        tasks[(name, *place)] = (function, keys[(*box, ...)].tolist())
+    return _keys(name, shape)
+
+
+def _output(both: Any, index: int) -> Any:
+    name = f"output-{index}-{both.name}"
+    keys = _keys(both.name, both.numblocks).flat
+    tasks = {(name, *key[1:]): (getitem, key, index) for key in keys}
+    graph = HighLevelGraph.from_collections(name, tasks, [both])
+    return da.Array(graph, name, both.chunks, meta=both._meta)
+
+
+def _only_leaf(nested: Any) -> Any:
+    return leaves(nested)[0]
 
 
 def _reduce_whole(reduction: Reduction, backend: str | None, x: Any, where: Any = None) -> Any:
-    (x,), (where,) = leaves(x), leaves(where)
-    return reduction.run(eager_backend(x, backend), x, where, None)
-
-
-def _start(steps: Steps, x: Any, where: Any = None) -> Any:
-    return steps.start(x, where)
-
-
-def _unchanged(part: Any, axis: Any, keepdims: bool) -> Any:
-    return part
-
-
-def _merge(steps: Steps, parts: Any, axis: Any, keepdims: bool) -> Any:
-    return steps.merge(parts)
-
-
-def _finish(steps: Steps, parts: Any, axis: Any, keepdims: bool) -> Any:
-    return steps.finish(parts)
+    block = _only_leaf(x)
+    return reduction.run(eager_backend(block, backend), block, where, None)

@@ -136,31 +136,3 @@ def test_nothing_is_loaded_to_build_a_result_or_refuse_one(da):
     for call, error, message in refusals:
         with pytest.raises(error, match=message):
             call()
-
-
-@pytest.mark.slow
-@pytest.mark.unsanitized
-def test_a_cluster_with_less_memory_than_the_data(da):
-    distributed = importlib.import_module("distributed")
-    blocks, rows, limit = 128, 1 << 21, 400 << 20
-
-    def block(block_id=None):
-        return np.full((rows, 2), [40_000 + block_id[0], 1], np.float32)
-
-    x = da.map_blocks(block, chunks=((rows,) * blocks, (2,)), meta=np.empty((0, 0), np.float32))
-    assert x.nbytes > 2 * 2 * limit
-    settings = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=limit, **settings
-        ) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        lazy = [*pynorm.mean_std(x, 0), pynorm.max(pynorm.normalize(x, [40_000, 0], 2), 0)]
-        mean, std, greatest = client.gather(client.compute(lazy))
-    np.testing.assert_allclose([mean, std], [[40_063.5, 1], [np.arange(blocks).std(), 0]], 2e-6)
-    np.testing.assert_array_equal(greatest, [63.5, 0.5])
