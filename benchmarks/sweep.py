@@ -1,5 +1,6 @@
 """Looks for cliffs: seeded shapes, axes, layouts and dtypes, against NumPy and torch.
 
+Half of the cases have a twist: a flipped axis, swapped bytes, a broadcast axis, a mask or `out=`.
 With --growth, it times some cases at ten times their size instead, and reads their peak memory.
 """
 
@@ -7,7 +8,8 @@ import argparse
 import math
 import re
 import statistics
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +22,13 @@ from peers import torch
 import pynorm
 
 Calls = dict[str, Callable[[], Any]]
-DTYPES = ["float32"] * 4 + ["uint8"] * 2 + ["float64", "float16", "int16", "int32", "int64"]
+DTYPES = ["float32"] * 4 + ["uint8"] * 2 + ["float64", "float16", "int16", "int32", "int64", "bool"]
 SIDES = [2, 3, 3, 4, 5, 8, 13, 16, 31, 49, 64, 100, 257, 1024, 2048, 4096]
-FUNCTIONS = ["sum", "mean", "max", "mean_std", "layer_norm", "group_norm", "mvn", "normalize"]
+FUNCTIONS = [
+    *("sum", "mean", "max", "mean_std", "var", "min_max", "argmax"),
+    *("layer_norm", "group_norm", "mvn", "normalize"),
+]
+TWISTS = [""] * 5 + ["flipped", "swapped", "broadcast", "masked", "out"]
 
 
 def random_array(rng: np.random.Generator, dtype: str, least_rank: int) -> tuple[str, np.ndarray]:
@@ -33,7 +39,8 @@ def random_array(rng: np.random.Generator, dtype: str, least_rank: int) -> tuple
             rng.choice([side for side in SIDES if 2 * side * math.prod(sides) <= total] or [1])
         )
     shape = rng.permutation([*sides, total // math.prod(sides)])
-    x = (rng.random(shape, np.float32) * 100).astype(dtype)
+    x = rng.random(shape, np.float32) * 100
+    x = x < rng.choice([0, 1, 50]) if dtype == "bool" else x.astype(dtype)
     layout = rng.choice(["C", "C", "C", "F", "channels-last", "crop"] if x.ndim > 1 else ["C"])
     if layout == "F":
         x = np.asfortranarray(x)
@@ -44,67 +51,113 @@ def random_array(rng: np.random.Generator, dtype: str, least_rank: int) -> tuple
     return layout, x
 
 
+def twisted(rng: np.random.Generator, x: np.ndarray, twist: str) -> np.ndarray:
+    axis = int(rng.integers(x.ndim))
+    if twist == "flipped":
+        return np.flip(x, axis)
+    if twist == "swapped":
+        return x.astype(x.dtype.newbyteorder())
+    if twist == "broadcast":
+        return np.broadcast_to(x.take([0], axis), x.shape)
+    return x
+
+
+def as_tensor(x: np.ndarray) -> Callable[[], Any]:
+    """torch takes neither flipped nor swapped arrays, so its time then includes a copy."""
+    if not x.dtype.isnative or min(x.strides) < 0:
+        return lambda: torch.from_numpy(x.astype(x.dtype.newbyteorder("=")))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a broadcast array is read-only
+        t = torch.from_numpy(x)
+    return lambda: t
+
+
+def statistic(name: str, x: np.ndarray, axes: Any, where: np.ndarray | None, out: bool) -> Calls:
+    options = {} if where is None else {"where": where}
+    start = {"initial": 0} if options and name == "max" else {}
+    if out and name in ("sum", "mean", "max", "var"):
+        options["out"] = np.empty_like(getattr(pynorm, name)(x, axes))
+    t, is_float = as_tensor(x), x.dtype.kind == "f"
+
+    def reals() -> Any:
+        return t() if is_float else t().double()
+
+    peers_of: dict[str, tuple[Callable[[], Any], Callable[[], Any]]] = {
+        "sum": (partial(x.sum, axes, **options), lambda: t().sum(axes)),
+        "mean": (
+            partial(x.mean, axes, **options),
+            lambda: t().mean(axes, dtype=None if is_float else torch.float64),
+        ),
+        "max": (partial(x.max, axes, **options, **start), lambda: t().amax(axes)),
+        "mean_std": (
+            lambda: (x.mean(axes, **options), x.std(axes, **options)),
+            lambda: torch.std_mean(reals(), axes, correction=0),
+        ),
+        "var": (partial(x.var, axes, **options), lambda: reals().var(axes, correction=0)),
+        "min_max": (lambda: (x.min(axes), x.max(axes)), lambda: (t().amin(axes), t().amax(axes))),
+        "argmax": (partial(x.argmax, axes), lambda: t().argmax(axes)),
+    }
+    calls = {"pynorm": partial(getattr(pynorm, name), x, axes, **options, **start)}
+    calls["NumPy"], calls["torch"] = peers_of[name]
+    if where is not None or (name == "argmax" and x.dtype == bool):
+        del calls["torch"]
+    return calls
+
+
 def standardised(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
 
 
-def calls_for(name: str, x: np.ndarray, axes: tuple[int, ...], groups: int) -> Calls:
-    t, is_float = torch.from_numpy(x), x.dtype.kind == "f"
-    if name in ("sum", "mean", "max"):
-        options = {"dtype": torch.float64} if name == "mean" and not is_float else {}
-        return {
-            "pynorm": partial(getattr(pynorm, name), x, axes),
-            "NumPy": partial(getattr(x, name), axes),
-            "torch": partial(getattr(t, name.replace("max", "amax")), axes, **options),
-        }
-    if name == "mean_std":
-        return {
-            "pynorm": partial(pynorm.mean_std, x, axes),
-            "NumPy": lambda: (x.mean(axes), x.std(axes)),
-            "torch": lambda: torch.std_mean(t if is_float else t.double(), axes, correction=0),
-        }
+def norm(name: str, x: np.ndarray, axes: tuple[int, ...], groups: int) -> Calls:
     if name == "mvn":
         return {"pynorm": partial(pynorm.mvn, x, axes), "NumPy": partial(standardised, x, axes)}
     size = x.shape[{"layer_norm": -1, "group_norm": 1, "normalize": axes[0]}[name]]
-    w = np.full(size, 2, x.dtype if is_float else np.result_type(x, np.float32))
+    w = np.full(size, 2, x.dtype.char if x.dtype.kind == "f" else np.result_type(x, np.float32))
     if name == "normalize":
         along = w.reshape(-1, *[1] * (x.ndim - 1 - axes[0]))
         return {
             "pynorm": partial(pynorm.normalize, x, w, w, channel_axis=axes[0]),
             "NumPy": lambda: np.divide(x - along, along, order="C"),
         }
-    tw = torch.from_numpy(w)
+    t, tw = as_tensor(x), torch.from_numpy(w)
     first = (size,) if name == "layer_norm" else groups
     return {
         "pynorm": partial(
             getattr(pynorm, name), x, *([] if name == "layer_norm" else [groups]), w, w
         ),
-        "torch": lambda: getattr(torch, name)(t.to(tw.dtype), first, tw, tw),
+        "torch": lambda: getattr(torch, name)(t().to(tw.dtype), first, tw, tw),
     }
 
 
-def random_cases(count: int, seed: int) -> Iterator[tuple[str, Calls]]:
-    for index in range(count):
-        rng = np.random.default_rng([seed, index])
-        name, dtype = FUNCTIONS[index % len(FUNCTIONS)], rng.choice(DTYPES)
-        layout, x = random_array(rng, dtype, 2 if name == "group_norm" else 1)
-        axes = tuple(sorted(rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist()))
+def random_case(seed: int, index: int) -> tuple[str, Callable[[], Calls]]:
+    rng = np.random.default_rng([seed, index])
+    name, dtype, twist = FUNCTIONS[index % len(FUNCTIONS)], rng.choice(DTYPES), rng.choice(TWISTS)
+    layout, x = random_array(rng, dtype, 2 if name == "group_norm" else 1)
+    x = twisted(rng, x, twist)
+    axes: Any = tuple(sorted(rng.permutation(x.ndim)[: rng.integers(1, x.ndim + 1)].tolist()))
+    if name == "argmax":
+        axes = axes[0] if len(axes) == 1 else None
+    if twist in ("masked", "out") and name not in ("sum", "mean", "max", "mean_std", "var"):
+        twist = ""
+    if name in FUNCTIONS[-4:]:
         channels = x.shape[min(1, x.ndim - 1)]
         groups = int(rng.choice([n for n in (1, 2, 32, channels) if channels % n == 0]))
-        detail = {
-            "layer_norm": "",
-            "group_norm": f"{groups} groups",
-            "normalize": f"axis {axes[0]}",
-        }
-        label = f"{index}: {name} {dtype} {x.shape} {layout} {detail.get(name, f'axis {axes}')}"
-        yield label, calls_for(name, x, axes, groups)
+        details = {"layer_norm": "", "group_norm": f"{groups} groups", "mvn": f"axis {axes}"}
+        detail, calls = details.get(name, f"axis {axes[0]}"), partial(norm, name, x, axes, groups)
+    else:
+        mask_shape = [rng.choice([1, side, side]) for side in x.shape]
+        where = rng.random(mask_shape) < 0.9 if twist == "masked" else None
+        detail, calls = f"axis {axes}", partial(statistic, name, x, axes, where, twist == "out")
+    how = f"{twist} {x.strides}" if twist in ("flipped", "broadcast") else twist
+    return f"{index}: {name} {dtype} {x.shape} {layout} {detail} {how}", calls
 
 
 def sweep(count: int, seed: int, pattern: str) -> None:
     speedups = []
-    for label, calls in random_cases(count, seed):
+    for label, make_calls in (random_case(seed, index) for index in range(count)):
         if not re.search(pattern, label):
             continue
+        calls = make_calls()
         times = dict.fromkeys(calls, math.inf)
         for _ in range(4):  # a near loss is timed again, to tell it from noise
             times = {
@@ -133,6 +186,7 @@ def growth() -> None:
         "layer_norm, in place": lambda x: pynorm.layer_norm(x, out=x),
         "mean_std per channel": lambda x: pynorm.mean_std(x, (0, 1, 2)),
         "max": pynorm.max,
+        "argmax": pynorm.argmax,
     }
     large = np.random.default_rng(0).random((10, 128, 512, 512), np.float32)
     for name, call in cases.items():
@@ -158,6 +212,7 @@ def main() -> None:
     parser.add_argument("--growth", action="store_true")
     options = parser.parse_args()
     peers.set_threads(pynorm.get_num_threads())
+    warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, where a mask selects nothing
     with np.errstate(all="ignore"):
         growth() if options.growth else sweep(options.cases, options.seed, options.k)
 
