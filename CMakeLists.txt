@@ -5,6 +5,8 @@ option(PYNORM_OPENMP "Use OpenMP threads if the compiler has them" ON)
 option(PYNORM_WERROR "Treat compiler warnings as errors" OFF)
 option(PYNORM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PYNORM_SPECIALISE "Copy kernels for each dtype and shape; OFF builds fast and runs slowly" ON)
+# The bindings have no hot loops, and -O3 would only make them larger.
+set(PYNORM_BINDING_LEVEL -O2 CACHE STRING "How far to optimise the C that Cython writes")
 
 # scikit-build-core asks for the stable ABI where it can be used: from Python 3.11, which added
 # buffers to it, and not in free-threaded builds. The others get a module for their version alone.
@@ -47,8 +49,8 @@ function(pynorm_add_module name pyx)
     VERBATIM)
   python_add_library(${name} MODULE ${generated} ${stable_abi} WITH_SOABI)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/c)
-  # The bindings have no hot loops, and -O3 would only make them larger.
-  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  set_source_files_properties(${generated} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:${PYNORM_BINDING_LEVEL}>)
   install(TARGETS ${name} DESTINATION pynorm)
 endfunction()
 

@@ -21,7 +21,7 @@ unset PYTHONPATH
 export OMP_WAIT_POLICY=passive OMP_DYNAMIC=false PYNORM_CUDA=OFF
 # pip unpacks sources under TMPDIR. With these, their objects are those of `make install`.
 export TMPDIR=$work CCACHE_BASEDIR=$work
-as_in_make=(-Cbuild-dir=build/pip -Ccmake.define.PYNORM_WERROR=ON)
+as_in_make=(-Cbuild-dir=build/pip -Ccmake.define.PYNORM_{WERROR=ON,BINDING_LEVEL=-O0})
 
 conda_python() { echo "$(cached "python-$1" make_conda_env "${@:2}")/bin/python"; }
 pip_into() { quietly "$PYTHON" -m pip --python "$1/bin/python" install "${@:2}"; }

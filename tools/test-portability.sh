@@ -11,8 +11,9 @@ say "Building for macOS"
 work=$root/build/macos
 mkdir -p "$work/include"
 zig=$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig
+# zig's linker crashes on a bundle, so the module becomes a shared library, which Python loads too.
 for tool in "cc -target aarch64-macos -g0 -fno-sanitize=all -idirafter $work/include" ar ranlib; do
-    printf '#!/bin/sh\nexec "%s" %s "$@"\n' "$zig" "$tool" >"$work/${tool%% *}"
+    echo -e "#!/bin/bash\nexec '$zig' $tool \"\${@/#-bundle/-shared}\"" >"$work/${tool%% *}"
     chmod +x "$work/${tool%% *}"
 done
 # zig brings macOS's own headers. Python's and NumPy's are those of Linux, which ask for one more.
@@ -28,7 +29,7 @@ quietly cmake --build "$work" -- --quiet -k0
 # zig has no OpenMP runtime to link, so the files that use one are only compiled.
 headers=(/usr/lib/llvm-*/lib/clang/*/include/omp.h)
 cp "${headers[0]}" "$work/include"
-grep -rl _OPENMP src/c | while read -r file; do
+grep -rl --include='*.c' _OPENMP src/c | while read -r file; do
     "$work/cc" -Xclang -fopenmp -Wall -Wextra -Werror -Isrc/c -c "$file" -o "$work/openmp.o"
     grep -q __kmpc_fork_call "$work/openmp.o" || fail "$file was not compiled for OpenMP"
 done

@@ -95,7 +95,7 @@ lowest() {
 # objects. Each must have its build folder two levels below its sources, as build/NAME is.
 use_ccache() {
     apt_install ccache
-    export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+    export CMAKE_{C,CXX}_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
     export CC=${CC:-cc} # or each Python would name the compiler in its own way
 }
 
