@@ -78,7 +78,13 @@ cdef void fill_with_nan(Array result) noexcept:
         memset(result.view.data, 0xff, result.count() * result.view.itemsize)
 
 
-cdef double checked_fraction(double q) except -1:
+cdef bint is_list_of_numbers(value) except -1:
+    if type(value) is not list and type(value) is not tuple:
+        return False
+    return all([type(each) is float or type(each) is int for each in value])
+
+
+cdef double checked_fraction(q) except -1:
     if not 0 <= q <= 1:
         raise ValueError(f"q must lie from 0 to 1, not at {q}; divide percentages by 100")
     return q
@@ -101,16 +107,15 @@ cdef class Quantiles(OrderStatistic):
     def at(self, q, method):
         """Makes this any other quantiles, and returns it."""
         self.name, self.method = "quantile", checked_choice(method, "method", QUANTILE_METHODS)
-        if type(q) is not float:
+        if type(q) is not float and not is_list_of_numbers(q):
             q = take_on_host(q, "q").floats()
             if q.ndim > 1:
                 raise ValueError(f"q has shape {q.shape}; a number or a list of them is needed")
-            if q.ndim:
-                self.several = q
-                for each in <list>q.tolist():
-                    checked_fraction(each)
-                return self
-        self.one = checked_fraction(q)
+            q = q.tolist()
+        if type(q) is float:
+            self.one = checked_fraction(q)
+        else:
+            self.several = numpy.array([checked_fraction(each) for each in q])
         return self
 
     cdef object nothing_selected(self):

@@ -19,9 +19,10 @@ FUNCTIONS = [
 
 
 def as_row_and_columns(values, **options):
-    """The results of both schedules."""
+    """The results of a short row, a long one, and sorted columns."""
     values = np.asarray(values)
     yield np.array(pynorm.sigma_clipped_stats(np.tile(values, 20), 0, **options))
+    yield np.array(pynorm.sigma_clipped_stats(np.tile(values, 70_000 // len(values)), 0, **options))
     columns = pynorm.sigma_clipped_stats(np.repeat(values[:, None], 21, 1), 0, **options)
     yield from np.transpose(columns)
 
@@ -58,7 +59,9 @@ def test_long_rows(dtype, rng, schedules):
     if is_float(dtype):
         x[0, :3] = np.nan, np.inf, -np.inf
     check_clipped(pynorm.sigma_clipped_stats(x), x)
-    assert ("order: histogram" if x.itemsize <= 2 else "order: brackets") in schedules()
+    assert (
+        {"order: histogram"} if x.itemsize <= 2 else {"order: brackets", "order: tails"}
+    ) <= schedules()
     options = {"where": where, "maxiters": 2, **FUNCTIONS[3]}
     check_clipped(pynorm.sigma_clipped_stats(x, (0, 1), **options), x, (0, 1), **options)
 
@@ -68,6 +71,12 @@ def test_a_median_that_moves_far(rng, schedules):
     options = {"sigma_upper": 1.0, "maxiters": 9}
     check_clipped(pynorm.sigma_clipped_stats(x, **options), x, **options)
     assert {"order: brackets", "order: wrong guess", "order: copied row"} <= schedules()
+
+
+def test_tails_that_crowd_into_one_part_of_a_row(rng, schedules):
+    x = np.sort(sky(rng, 140_000, "f4"))
+    check_clipped(pynorm.sigma_clipped_stats(x), x)
+    assert "order: tails" in schedules()
 
 
 def test_a_deep_stack(rng, schedules):

@@ -2,54 +2,28 @@
 // and within the bounds, and sums the latter. The counts give the rank of the next median.
 #include "order/clip_row.h"
 
-typedef struct {
-    double sum, squares;
-    int64_t below, up_to;
-} totals;
+#include "order/row_sums.h"
+
+// A row of at least this length is clipped on a sample first, which shows where its core lies.
+enum { LEAST_SAMPLED = 1 << 16, SAMPLES = 4096 };
 
 typedef struct {
     pn_clip_source source;
     pn_ranking *ranking;
-    pn_clip_terms terms; // of the pass under way
-    double ranks_pivot;  // of find_ranks's pass, and its totals
-    totals ranks_totals;
-    totals chunks[PN_MOST_CHUNKS];
+    double pivot;         // for find_ranks, which comes before the new median is known
+    pn_row_totals totals; // of the last find_ranks
+    pn_row_sums sums;
 } clipped_row;
 
-static totals join_parts(const pn_clip_sums *sums) {
-    totals t = {0, 0, sums->below, sums->up_to};
-    for (int i = 0; i < PN_CLIP_LANES; i++) t.sum += sums->sum[i], t.squares += sums->squares[i];
-    return t;
-}
-
-static void sum_chunk(void *context, pn_chunk chunk) {
-    clipped_row *c = context;
-    pn_clip_sums sums = {0};
-    for (int64_t first = chunk.start; first < chunk.end; first += PN_ROW_BLOCK) {
-        _Alignas(64) double values[PN_ROW_BLOCK];
-        int64_t count = pn_min(PN_ROW_BLOCK, chunk.end - first);
-        pn_read_values(c->ranking->row, first, count, values);
-        PN_KERNEL(pn_add_within)(&sums, values, pn_round_up(count, PN_CLIP_LANES), &c->terms);
-    }
-    c->chunks[chunk.index] = join_parts(&sums);
-}
-
-static totals take_totals(clipped_row *c, const pn_clip_state *s, double pivot, double scale) {
-    c->terms = (pn_clip_terms){s->lower[0], s->upper[0], pivot, scale};
+static pn_row_totals take_totals(clipped_row *c, const pn_clip_state *s, double pivot,
+                                 double scale) {
     const pn_ranking *r = c->ranking;
-    totals t = {0};
-    if (r->lacks_memory) return t;
-    if (r->is_histogram) {
-        pn_clip_sums sums = {0};
-        pn_add_bins_within(&sums, &r->histogram, r->row->format, &c->terms);
-        return join_parts(&sums);
-    }
-    pn_pass_over(r->row, pn_threads_for_pass(r->row), sum_chunk, c);
-    for (const totals *part = c->chunks; part < c->chunks + pn_count_chunks(r->row); part++) {
-        t.sum += part->sum, t.squares += part->squares;
-        t.below += part->below, t.up_to += part->up_to;
-    }
-    return t;
+    pn_clip_terms terms = {s->lower[0], s->upper[0], pivot, scale};
+    if (r->lacks_memory) return (pn_row_totals){0};
+    if (!r->is_histogram) return pn_sum_row(&c->sums, terms);
+    pn_clip_sums sums = {0};
+    pn_add_bins_within(&sums, &r->histogram, r->row->format, &terms);
+    return pn_join_parts(&sums);
 }
 
 static double value_of_rank(void *ranking, int64_t rank) {
@@ -61,24 +35,24 @@ static double value_of_rank(void *ranking, int64_t rank) {
     return value;
 }
 
-// The new median is not known yet, so the sums are taken round the last one.
 static void find_ranks(pn_clip_source *source, pn_clip_state *s) {
     clipped_row *c = (clipped_row *)source;
-    c->ranks_pivot = s->median[0];
-    totals t = c->ranks_totals = take_totals(c, s, c->ranks_pivot, 1);
-    s->first[0] = t.below, s->count[0] = pn_max(0, t.up_to - t.below);
+    c->totals = take_totals(c, s, c->pivot, 1);
+    s->first[0] = c->totals.below, s->count[0] = pn_max(0, c->totals.up_to - c->totals.below);
 }
 
 // The sums of find_ranks serve, unless their pivot is so far from the mean that the variance would
-// lose more than three bits.
+// lose more than three bits. Then the median becomes the pivot.
 static void find_sums(pn_clip_source *source, pn_clip_state *s) {
     clipped_row *c = (clipped_row *)source;
-    totals t = c->ranks_totals;
-    if (s->scale[0] == 1 && t.squares < 0x1p900 &&
-        t.sum * t.sum <= 0.875 * (double)s->count[0] * t.squares)
-        s->pivot[0] = c->ranks_pivot;
-    else
+    pn_row_totals t = c->totals;
+    bool is_near = t.sum * t.sum <= 0.875 * (double)s->count[0] * t.squares;
+    if (s->scale[0] != 1) {
         t = take_totals(c, s, s->pivot[0], s->scale[0]);
+    } else {
+        if (!is_near) t = c->totals = take_totals(c, s, c->pivot = s->pivot[0], 1);
+        s->pivot[0] = c->pivot;
+    }
     s->sum[0] = t.sum, s->squares[0] = t.squares;
 }
 
@@ -93,16 +67,43 @@ static void find_deviations(pn_clip_source *source, pn_clip_state *s) {
     pn_find_deviations(s, 0, value_of_rank, ((clipped_row *)source)->ranking);
 }
 
-void pn_clip_row(const pn_clip_args *args, const pn_row *row, pn_ranking *ranking,
+// The core reaches 7/8 of the way from the sample's median to the bounds that it ends with.
+static void set_core_apart(const pn_clip_args *args, clipped_row *c, pn_buffer *tails) {
+    const pn_row *row = c->ranking->row;
+    int size = row->format->size;
+    char *elements = pn_reserve(tails, SAMPLES * (size + 1));
+    if (!elements) {
+        c->ranking->lacks_memory = true;
+        return;
+    }
+    pn_loops loops;
+    pn_row sample = pn_sample_row(row, SAMPLES, elements, &loops);
+    pn_clip_args narrowing = *args;
+    narrowing.readmits = false;
+    pn_clip_state state;
+    pn_ranking ranking = {0};
+    pn_clip_row(&narrowing, &sample, &ranking, NULL, &state);
+    pn_free_ranking(&ranking);
+    c->ranking->lacks_memory |= ranking.lacks_memory;
+    double median = state.median[0];
+    if (isnan(median)) return;
+    pn_clip_terms core = {state.lower[0] * 0.875 + median / 8, state.upper[0] * 0.875 + median / 8,
+                          c->pivot = median, 1};
+    c->ranking->lacks_memory |= !pn_set_core_apart(&c->sums, core, tails);
+}
+
+void pn_clip_row(const pn_clip_args *args, const pn_row *row, pn_ranking *ranking, pn_buffer *tails,
                  pn_clip_state *state) {
     // Clipping 2 % from one side moves the median's rank by 1 %. Deviations need ranks from all
     // over.
     pn_rank_row(ranking, row, &(double){0.5}, args->spread_is_mad ? 0 : 1, 0.01);
-    memset(state, 0, sizeof *state);
     double middle = ranking->numbers ? value_of_rank(ranking, ranking->numbers / 2) : 0;
-    state->median[0] = isfinite(middle) ? middle : 0;
     clipped_row c;
     c.source = (pn_clip_source){1, find_ranks, find_middles, find_deviations, find_sums};
-    c.ranking = ranking;
+    c.ranking = ranking, c.pivot = isfinite(middle) ? middle : 0;
+    pn_start_row_sums(&c.sums, row);
+    if (!ranking->is_histogram && row->loops->turns >= LEAST_SAMPLED)
+        set_core_apart(args, &c, tails);
+    memset(state, 0, sizeof *state);
     PN_KERNEL(pn_iterate_clipping)(args, &c.source, state);
 }

@@ -11,11 +11,14 @@ typedef struct {
     _Atomic int64_t left_out;
 } counting;
 
-PN_INLINE void count_keys(int64_t *counts, const char *keys, int64_t count, int size) {
+PN_INLINE void count_keys(int64_t *counts, const char *keys, int64_t count, const char *upcoming,
+                          int size) {
     int64_t *middle = counts + bins_for(size) / 2, i = 0;
-    for (; i + 4 <= count; i += 4)
-        for (int k = 0; k < 4; k++)
+    for (; i + 16 <= count; i += 16) {
+        __builtin_prefetch((const void *)((uintptr_t)upcoming + (uintptr_t)(i * size)));
+        for (int k = 0; k < 16; k++)
             middle[k % tables_for(size) * bins_for(size) + pn_key_at(keys, i + k, size)]++;
+    }
     for (; i < count; i++) middle[pn_key_at(keys, i, size)]++;
 }
 
@@ -28,9 +31,9 @@ static void count_chunk(void *context, pn_chunk chunk) {
         int64_t count = pn_min(PN_ROW_BLOCK, chunk.end - first);
         left_out += count - pn_read_keys(c->row, first, count, keys);
         if (size == 1)
-            count_keys(counts, keys, count, 1);
+            count_keys(counts, keys, count, pn_upcoming(c->row, first), 1);
         else
-            count_keys(counts, keys, count, 2);
+            count_keys(counts, keys, count, pn_upcoming(c->row, first), 2);
     }
     c->left_out += left_out;
 }

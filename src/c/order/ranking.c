@@ -88,7 +88,10 @@ static bool take_sample(pn_ranking *r) {
         count *= 2;
     // Sampling a mask needs a byte more for each key.
     if (!reserve_selection(&r->sample, &r->sample_memory, count + count / size, size)) return false;
-    pn_sample_keys(row, count, r->sample.keys);
+    pn_loops loops;
+    pn_row sample = pn_sample_row(row, count, r->sample.keys, &loops);
+    for (int64_t first = 0; first < count; first += PN_ROW_BLOCK)
+        pn_read_keys(&sample, first, pn_min(PN_ROW_BLOCK, count), r->sample.keys + first * size);
     pn_start_selection(&r->sample, count);
     return true;
 }
@@ -153,8 +156,9 @@ static void sift_chunk(void *context, pn_chunk chunk) {
         nans += count_nans(r->row->format, keys, count, size);
         for (int i = 0; i < r->bracket_count; i++) {
             collection *c = &collections[i];
-            c->count += PN_KERNEL(pn_sift)(c->keys + c->count * size, keys, count,
-                                           r->brackets[i].range, &c->counts, size);
+            c->count +=
+                PN_KERNEL(pn_sift)(c->keys + c->count * size, keys, count, r->brackets[i].range,
+                                   &c->counts, pn_upcoming(r->row, first), size);
             if (c->count * size > COLLECTED_BYTES || first + count == chunk.end)
                 hand_over(c, &s->tallies[i], &r->brackets[i].inside);
         }

@@ -86,15 +86,20 @@ PN_INLINE void gather_sample(const pn_row *row, int operand, const char *start, 
     }
 }
 
-void pn_sample_keys(const pn_row *row, int64_t count, char *keys) {
-    int size = row->format->size;
-    pn_sheet sheet = {keys, 1, count, 0};
-    PN_BY_SIZE(size, gather_sample, row, PN_X, row->x, count, keys);
-    PN_KERNEL(pn_make_keys)(&sheet, keys, 0, 0, row->format);
-    if (!row->mask) return;
-    char *mask = keys + count * size;
-    gather_sample(row, PN_MASK, (const char *)row->mask, count, mask, 1);
-    PN_KERNEL(pn_mask_keys)(&sheet, (const uint8_t *)mask, 0, NULL, size);
+pn_row pn_dense_row(const pn_row *like, const char *x, const char *mask, int64_t count,
+                    pn_loops *loops) {
+    loops->inner = (pn_dim){count, {[PN_X] = like->format->size, [PN_MASK] = 1}};
+    loops->outer.rank = 0, loops->turns = count;
+    return (pn_row){x, (const uint8_t *)mask, loops, like->format, like->may_thread};
+}
+
+pn_row pn_sample_row(const pn_row *row, int64_t count, char *room, pn_loops *loops) {
+    char *mask = row->mask ? room + count * row->format->size : NULL;
+    PN_BY_SIZE(row->format->size, gather_sample, row, PN_X, row->x, count, room);
+    if (mask) gather_sample(row, PN_MASK, (const char *)row->mask, count, mask, 1);
+    pn_row sample = pn_dense_row(row, room, mask, count, loops);
+    sample.may_thread = false;
+    return sample;
 }
 
 // ---- Passes ----
@@ -105,13 +110,13 @@ typedef struct {
     void *context;
 } pass;
 
-static int64_t chunk_length(const pn_row *row) {
+int64_t pn_chunk_length(const pn_row *row) {
     int64_t blocks = pn_ceil_div(row->loops->turns, PN_ROW_BLOCK * PN_MOST_CHUNKS);
     return pn_max(blocks, 16) * PN_ROW_BLOCK;
 }
 
 int pn_count_chunks(const pn_row *row) {
-    return (int)pn_ceil_div(row->loops->turns, chunk_length(row));
+    return (int)pn_ceil_div(row->loops->turns, pn_chunk_length(row));
 }
 
 static int64_t cost_of_pass(const pn_row *row) { return 16 * row->loops->turns; }
@@ -129,7 +134,7 @@ static void visit_chunks(void *context, int64_t begin, int64_t end, int thread) 
 }
 
 void pn_pass_over(const pn_row *row, int threads, pn_chunk_visitor *visit, void *context) {
-    pass p = {row->loops->turns, chunk_length(row), visit, context};
+    pass p = {row->loops->turns, pn_chunk_length(row), visit, context};
     if (row->may_thread)
         pn_parallel_balanced(pn_count_chunks(row), threads, cost_of_pass(row), visit_chunks, &p);
     else

@@ -17,9 +17,20 @@ typedef struct {
 // Stores the keys of up to PN_ROW_BLOCK values, and returns how many of them the mask selects.
 int64_t pn_read_keys(const pn_row *row, int64_t first, int64_t count, char *keys);
 
-// Stores the keys of `count` values, one from a scattered place in each equal part of the row.
-// A mask needs room for `count` bytes after them.
-void pn_sample_keys(const pn_row *row, int64_t count, char *keys);
+// What to prefetch while working on the block at `first`. Reading alone would leave memory idle
+// during that work.
+PN_INLINE const char *pn_upcoming(const pn_row *row, int64_t first) {
+    return (const char *)((uintptr_t)row->x + (uintptr_t)(first * row->loops->inner.step[PN_X]) +
+                          8192);
+}
+
+// A row like another, of dense elements that have been copied. `loops` is filled in for it.
+pn_row pn_dense_row(const pn_row *like, const char *x, const char *mask, int64_t count,
+                    pn_loops *loops);
+
+// A dense row of `count` values, one from a scattered place in each equal part of this one. `room`
+// takes the elements, and then a byte each for the mask.
+pn_row pn_sample_row(const pn_row *row, int64_t count, char *room, pn_loops *loops);
 
 // The same as pn_read_keys in float64, with NaN for what the mask leaves out, and more NaNs up to a
 // multiple of PN_CLIP_LANES.
@@ -33,6 +44,7 @@ typedef struct {
 
 typedef void pn_chunk_visitor(void *context, pn_chunk chunk);
 
+int64_t pn_chunk_length(const pn_row *row);
 int pn_count_chunks(const pn_row *row);
 int pn_threads_for_pass(const pn_row *row); // ask just before each pass
 void pn_pass_over(const pn_row *row, int threads, pn_chunk_visitor *visit, void *context);

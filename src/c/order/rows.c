@@ -10,7 +10,7 @@ enum { BUNDLE_BYTES = 1 << 20 };
 
 typedef struct {
     pn_ranking ranking;
-    pn_buffer bundle;
+    pn_buffer bundle, tails;
 } workspace;
 
 typedef struct {
@@ -41,10 +41,11 @@ static void store_quantiles(pn_order_plan *plan, const pn_row *row, pn_ranking *
     }
 }
 
-static void finish_row(pn_order_plan *plan, const pn_row *row, pn_ranking *ranking, int64_t at) {
+static void finish_row(pn_order_plan *plan, const pn_row *row, workspace *w, int64_t at) {
+    pn_ranking *ranking = &w->ranking;
     if (plan->clip) {
         pn_clip_state state;
-        pn_clip_row(plan->clip, row, ranking, &state);
+        pn_clip_row(plan->clip, row, ranking, &w->tails, &state);
         pn_store_clipped(plan->clip, &state, 1, at, 1);
     } else {
         store_quantiles(plan, row, ranking, at);
@@ -86,16 +87,14 @@ static void run_task(const job *j, workspace *w, pn_place at, int64_t rows) {
         if (mask)
             copy_bundle(plan, (pn_sheet){mask, rows, 0, mask_pitch}, PN_MASK,
                         (const char *)row.mask);
-        dense.inner = (pn_dim){length, {[PN_X] = size, [PN_MASK] = 1}};
-        dense.outer.rank = 0, dense.turns = length;
-        row.x = x, row.mask = (const uint8_t *)mask, row.loops = &dense;
+        row = pn_dense_row(&row, x, mask, length, &dense);
         across.step[PN_X] = x_pitch, across.step[PN_MASK] = mask_pitch;
     }
     for (int64_t i = 0; i < rows; i++) {
         pn_row one = row;
         one.x += i * across.step[PN_X];
         if (one.mask) one.mask += i * across.step[PN_MASK];
-        finish_row(plan, &one, &w->ranking, at.offset[PN_RESULT] + i * across.step[PN_RESULT]);
+        finish_row(plan, &one, w, at.offset[PN_RESULT] + i * across.step[PN_RESULT]);
     }
 }
 
@@ -140,6 +139,6 @@ void pn_order_rows(pn_order_plan *plan) {
     else
         pn_parallel_balanced(tasks, threads, cost, run_tasks, &j);
     for (workspace *w = j.workspaces; w < j.workspaces + threads; w++)
-        pn_free_ranking(&w->ranking), free(w->bundle.memory);
+        pn_free_ranking(&w->ranking), free(w->bundle.memory), free(w->tails.memory);
     free(j.workspaces);
 }

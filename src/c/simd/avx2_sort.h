@@ -32,8 +32,8 @@ PN_INLINE vint chosen_first(vint v, uint32_t chosen) {
     return _mm256_permutevar8x32_epi32(v, _mm256_srlv_epi32(vi_set(sources[chosen], 32), shifts));
 }
 
-PN_INLINE int vi_store_between(char *p, vint v, vint low, vint high, int bits) {
-    uint32_t chosen = vi_mask_bits(vi_and(vi_greater(v, low, bits), vi_greater(high, v, bits)), 32);
+PN_INLINE int vi_store_chosen(char *p, vint v, vint mask) {
+    uint32_t chosen = vi_mask_bits(mask, 32);
     vi_store(p, chosen_first(v, chosen));
     return 4 * __builtin_popcount(chosen);
 }

@@ -18,17 +18,10 @@ PN_INLINE vint vi_count_greater(vint counts, vint a, vint b, int bits) {
 }
 
 // These compress into a register, because Zen 4 is slow at compressing into memory.
-PN_INLINE int vi_store_between(char *p, vint v, vint low, vint high, int bits) {
-#define STORE(type)                                                                                \
-    unsigned chosen =                                                                              \
-        _mm512_mask_cmpgt_##type##_mask(_mm512_cmpgt_##type##_mask(v, low), high, v);              \
-    vi_store(p, _mm512_mask_compress_##type(v, chosen, v));                                        \
-    return bits / 8 * __builtin_popcount(chosen)
-    if (bits == 32) {
-        STORE(epi32);
-    }
-    STORE(epi64);
-#undef STORE
+PN_INLINE int vi_store_chosen(char *p, vint v, vint mask) {
+    __mmask16 chosen = _mm512_movepi32_mask(mask);
+    vi_store(p, _mm512_mask_compress_epi32(v, chosen, v));
+    return 4 * __builtin_popcount(chosen);
 }
 
 PN_INLINE int vi_store_split(char *start, char *end, vint v, vint pivot, int bits) {

@@ -39,8 +39,8 @@ PN_INLINE uint8x16_t chosen_first(uint8x16_t v, uint64_t chosen) {
     return vqtbl1q_u8(v, (uint8x16_t)sources[chosen % 16]);
 }
 
-PN_INLINE int vi_store_between(char *p, vint v, vint low, vint high, int bits) {
-    uint64_t both = describe_mask(vi_and(vi_greater(v, low, bits), vi_greater(high, v, bits)));
+PN_INLINE int vi_store_chosen(char *p, vint v, vint mask) {
+    uint64_t both = describe_mask(mask);
     uint32_t first = (uint32_t)both / 16;
     vst1q_u8((uint8_t *)p, chosen_first(v.lo, both));
     vst1q_u8((uint8_t *)p + first, chosen_first(v.hi, both >> 32));

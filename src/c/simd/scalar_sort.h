@@ -19,19 +19,19 @@ PN_INLINE vint vi_zip(vint a, vint b, int part, int bits) {
     return v;
 }
 
-// Adds 1 to each lane of `counts` where a > b. These three words take lanes of 32 or 64 bits.
+// Adds 1 to each lane of `counts` where a > b. This word and the next two take lanes of 32 or 64
+// bits.
 PN_INLINE vint vi_count_greater(vint counts, vint a, vint b, int bits) {
     return vi_sub(counts, vi_greater(a, b, bits), bits);
 }
 
-// Stores the lanes with low < v < high side by side, and returns their size in bytes. It may
-// overwrite a whole vector at p.
-PN_INLINE int vi_store_between(char *p, vint v, vint low, vint high, int bits) {
-    vint is_between = vi_and(vi_greater(v, low, bits), vi_greater(high, v, bits));
-    int size = bits / 8, stored = 0;
-    for (int at = 0; at < VECTOR_BYTES; at += size) {
-        memcpy(p + stored, v.u8 + at, (size_t)size);
-        stored += is_between.u8[at] & size;
+// Stores the lanes of a mask side by side, and returns their size in bytes. It may overwrite a
+// whole vector at p.
+PN_INLINE int vi_store_chosen(char *p, vint v, vint mask) {
+    int stored = 0;
+    for (int at = 0; at < VECTOR_BYTES; at += 4) {
+        memcpy(p + stored, v.u8 + at, 4);
+        stored += mask.u8[at] & 4;
     }
     return stored;
 }

@@ -61,6 +61,12 @@ typedef void pn_add_within_kernel(pn_clip_sums *sums, const double *values, int6
                                   const pn_clip_terms *terms);
 PN_DECLARE_WIDE_KERNEL(pn_add_within_kernel, pn_add_within);
 
+// Copies the values outside the bounds, in order, and returns their number. It takes what
+// pn_add_within takes, and may overwrite as many values at `to`.
+typedef int64_t pn_keep_outside_kernel(double *to, const double *values, int64_t count,
+                                       const pn_clip_terms *terms);
+PN_DECLARE_WIDE_KERNEL(pn_keep_outside_kernel, pn_keep_outside);
+
 typedef double pn_value_of_rank(void *values, int64_t rank);
 
 // One lane of find_deviations. The `near` values that are nearest to the median have consecutive

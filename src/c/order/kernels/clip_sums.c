@@ -147,3 +147,14 @@ void PN_DEFINE_KERNEL(pn_add_within)(pn_clip_sums *sums, const double *values, i
     sums->below += (int64_t)vi_sum_lanes(below, 64);
     sums->up_to += (int64_t)vi_sum_lanes(up_to, 64);
 }
+
+int64_t PN_DEFINE_KERNEL(pn_keep_outside)(double *to, const double *values, int64_t count,
+                                          const pn_clip_terms *terms) {
+    vf64 lower = vf64_set(terms->lower), upper = vf64_set(terms->upper);
+    char *next = (char *)to;
+    for (int64_t i = 0; i < count; i += F64_LANES) {
+        vf64 v = load_f64(values + i);
+        next += vi_store_chosen(next, v_bits(v), vi_or(v_less(v, lower), v_less(upper, v)));
+    }
+    return (double *)next - to;
+}

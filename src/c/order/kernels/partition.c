@@ -122,18 +122,19 @@ int64_t PN_DEFINE_KERNEL(pn_count_above)(const char *keys, int64_t count, int64_
 }
 
 PN_INLINE int64_t sift(char *to, const char *keys, int64_t count, pn_key_range range,
-                       pn_key_counts *counts, int size) {
+                       pn_key_counts *counts, const char *upcoming, int size) {
     int bits = 8 * size, lanes = VECTOR_BYTES / size;
     vint low = vi_set((uint64_t)range.low, bits), high = vi_set((uint64_t)range.high, bits);
     vint below_low = vi_zero(), above_low = vi_zero(), above_high = vi_zero();
     char *next = to;
     int64_t at = 0;
     for (; at + lanes <= count; at += lanes) {
-        vint v = vi_load_once(keys + at * size);
+        v_prefetch(upcoming, at * size);
+        vint v = vi_load_once(keys + at * size), is_above_low = vi_greater(v, low, bits);
         below_low = vi_count_greater(below_low, low, v, bits);
-        above_low = vi_count_greater(above_low, v, low, bits);
+        above_low = vi_sub(above_low, is_above_low, bits);
         above_high = vi_count_greater(above_high, v, high, bits);
-        next += vi_store_between(next, v, low, high, bits);
+        next += vi_store_chosen(next, v, vi_and(is_above_low, vi_greater(high, v, bits)));
     }
     counts->below_low += (int64_t)vi_sum_lanes(below_low, bits);
     counts->above_low += (int64_t)vi_sum_lanes(above_low, bits);
@@ -149,6 +150,6 @@ PN_INLINE int64_t sift(char *to, const char *keys, int64_t count, pn_key_range r
 }
 
 int64_t PN_DEFINE_KERNEL(pn_sift)(char *to, const char *keys, int64_t count, pn_key_range range,
-                                  pn_key_counts *counts, int size) {
-    return BY_SIZE(sift, to, keys, count, range, counts);
+                                  pn_key_counts *counts, const char *upcoming, int size) {
+    return BY_SIZE(sift, to, keys, count, range, counts, upcoming);
 }

@@ -30,7 +30,7 @@ typedef struct {
 } pn_key_counts;
 
 // Copies the keys strictly within a range, returns their number, and adds to the counts. `to` has
-// room for all the keys and the padding.
+// room for all the keys and the padding. Meanwhile it prefetches as many bytes at `upcoming`.
 typedef int64_t pn_sift_kernel(char *to, const char *keys, int64_t count, pn_key_range range,
-                               pn_key_counts *counts, int size);
+                               pn_key_counts *counts, const char *upcoming, int size);
 PN_DECLARE_WIDE_KERNEL(pn_sift_kernel, pn_sift);
