@@ -5,16 +5,14 @@
 #include "order/plan.h"
 #include "platform/parallel.h"
 
-// A sheet should stay in the first cache. But memory is slow to give short pieces of many frames,
-// so a deep stack takes a larger one.
-enum { SHEET_BYTES = 16 << 10, LEAST_PIECE = 256, LARGEST_SHEET_BYTES = 256 << 10 };
-// How far ahead each frame is prefetched, unless a sheet is wider.
-enum { READ_AHEAD = 512 };
+// Memory is fast only for long pieces of each frame, so the sheet of a stack is wide, and lies in
+// the second cache. It is sorted and read in slices that fit in the first.
+enum { PIECE_BYTES = 4096, SHEET_BYTES = 192 << 10, SLICE_BYTES = 16 << 10 };
 
 typedef struct {
     pn_order_plan *plan;
     int64_t width, sheets_per_run; // a run is one turn of the outer loops of the results
-    int64_t pitch, ahead;
+    int64_t slice_width, pitch;
     char *memory;
     int64_t bytes_per_thread;
 } job;
@@ -22,7 +20,7 @@ typedef struct {
 typedef struct {
     pn_sheet keys;
     uint8_t *mask;               // room for a sheet's mask, where that is strided
-    int32_t *selected, *numbers; // per column
+    int32_t *selected, *numbers; // per column of the sheet, and of a slice
     char *low, *high;            // the keys on each side of a quantile
     double *weight;
     pn_position *positions; // of one quantile, by the number of values
@@ -31,11 +29,11 @@ typedef struct {
 
 static workspace carve(const job *j, uintptr_t *cursor) {
     const pn_order_plan *plan = j->plan;
-    int64_t depth = plan->values.turns, width = j->width;
+    int64_t depth = plan->values.turns, width = j->slice_width;
     workspace w = {
         .keys = {pn_carve(cursor, pn_padded_rows(depth) * j->pitch), depth, 0, j->pitch}};
-    w.mask = pn_carve(cursor, plan->input->mask ? depth * width : 0);
-    w.selected = pn_carve(cursor, 4 * width), w.numbers = pn_carve(cursor, 4 * width);
+    w.mask = pn_carve(cursor, plan->input->mask ? depth * j->width : 0);
+    w.selected = pn_carve(cursor, 4 * j->width), w.numbers = pn_carve(cursor, 4 * width);
     if (plan->clip) {
         w.values = pn_carve(cursor, (depth + 1) * PN_CLIP_LANES * 8);
     } else {
@@ -60,7 +58,7 @@ static void load_keys(const job *j, const pn_sheet *rows, const char *x) {
     const pn_order_plan *plan = j->plan;
     int64_t row_step = plan->values.inner.step[PN_X], column_step = plan->results.inner.step[PN_X];
     if (column_step == plan->format.size) {
-        PN_KERNEL(pn_make_keys)(rows, x, row_step, j->ahead, &plan->format);
+        PN_KERNEL(pn_make_keys)(rows, x, row_step, 0, &plan->format);
     } else {
         PN_KERNEL(pn_gather)(rows, x, row_step, column_step, plan->format.size);
         PN_KERNEL(pn_make_keys)(rows, rows->start, rows->pitch, 0, &plan->format);
@@ -158,7 +156,7 @@ static void fill_column(double *column, int64_t start, int64_t end, double value
     for (int64_t row = start; row < end; row++) column[row * PN_CLIP_LANES] = value;
 }
 
-static void store_clipped(const pn_order_plan *plan, const workspace *w, int64_t at, int64_t step) {
+static void store_clipped(pn_order_plan *plan, const workspace *w, int64_t at, int64_t step) {
     int64_t depth = w->keys.rows;
     // Only in a float dtype is the greatest key a NaN.
     bool lacks_nans = plan->input->mask && !pn_is_float(plan->format.dtype);
@@ -178,6 +176,21 @@ static void store_clipped(const pn_order_plan *plan, const workspace *w, int64_t
 
 // ---- The schedule ----
 
+static bool is_stack(const pn_order_plan *plan) {
+    return plan->results.inner.step[PN_X] < plan->values.inner.step[PN_X];
+}
+
+// Of the sheet after the one at `at`: a piece of each frame, or else each result's own values.
+static pn_upcoming_pieces next_pieces(const job *j, pn_place at) {
+    pn_dim across = j->plan->results.inner, down = j->plan->values.inner;
+    across.size = j->width;
+    uintptr_t next = (uintptr_t)j->plan->input->x + (uintptr_t)pn_advance(at, &across, j->width).offset[PN_X];
+    pn_dim within = is_stack(j->plan) ? across : down, between = is_stack(j->plan) ? down : across;
+    int64_t bytes = within.size * within.step[PN_X];
+    if (bytes == between.step[PN_X]) bytes *= between.size, between.size = 1;
+    return (pn_upcoming_pieces){next, between.size, bytes, between.step[PN_X], 0};
+}
+
 static void run_sheets(void *context, int64_t begin, int64_t end, int thread) {
     const job *j = context;
     pn_order_plan *plan = j->plan;
@@ -190,31 +203,36 @@ static void run_sheets(void *context, int64_t begin, int64_t end, int thread) {
         at = pn_advance(at, across, first);
         w.keys.width = pn_min(j->width, across->size - first);
         fill_sheet(j, &w, at);
-        PN_KERNEL(pn_sort_columns)(&w.keys, plan->format.size);
-        if (plan->clip)
-            store_clipped(plan, &w, at.offset[PN_RESULT], across->step[PN_RESULT]);
-        else
-            store_quantiles(plan, &w, at.offset[PN_RESULT], across->step[PN_RESULT]);
+        pn_upcoming_pieces upcoming = next_pieces(j, at);
+        for (int64_t column = 0; column < w.keys.width; column += j->slice_width) {
+            workspace slice = w;
+            slice.keys.start += column * plan->format.size, slice.selected += column;
+            slice.keys.width = pn_min(j->slice_width, w.keys.width - column);
+            PN_KERNEL(pn_sort_columns)(&slice.keys, &upcoming, plan->format.size);
+            int64_t step = across->step[PN_RESULT], result = at.offset[PN_RESULT] + column * step;
+            (plan->clip ? store_clipped : store_quantiles)(plan, &slice, result, step);
+        }
     }
 }
 
 // Whole cache lines, and whole groups of lanes for clipping.
-static int64_t choose_width(const pn_order_plan *plan) {
-    int64_t depth = plan->values.turns, size = plan->format.size;
-    bool is_stack = plan->results.inner.step[PN_X] < plan->values.inner.step[PN_X];
-    int64_t bytes = SHEET_BYTES / pn_padded_rows(depth), unit = pn_max(64 / size, PN_CLIP_LANES);
-    if (is_stack) bytes = pn_max(bytes, pn_min(LEAST_PIECE, LARGEST_SHEET_BYTES / depth));
-    int64_t width = pn_max(unit, pn_min(bytes / size, PN_MOST_QUANTILES) / unit * unit);
-    return pn_min(width, pn_round_up(plan->results.inner.size, unit));
+static void choose_widths(job *j) {
+    int64_t depth = j->plan->values.turns, size = j->plan->format.size;
+    int64_t unit = pn_max(64 / size, PN_CLIP_LANES);
+    int64_t all = pn_round_up(j->plan->results.inner.size, unit);
+    int64_t fitting = pn_min(SLICE_BYTES / (pn_padded_rows(depth) * size), PN_MOST_QUANTILES);
+    j->slice_width = pn_min(all, pn_max(unit, fitting / unit * unit));
+    int64_t piece = is_stack(j->plan) ? pn_min(PIECE_BYTES, SHEET_BYTES / depth) : 0;
+    j->width = pn_min(all, pn_max(1, piece / (j->slice_width * size)) * j->slice_width);
 }
 
 void pn_order_columns(pn_order_plan *plan) {
     pn_note_schedule("order: sorted columns");
     int64_t size = plan->format.size, run = plan->results.inner.size;
-    job j = {plan, .width = choose_width(plan)};
+    job j = {.plan = plan};
+    choose_widths(&j);
     j.sheets_per_run = pn_ceil_div(run, j.width);
     j.pitch = j.width * size | 64; // an odd number of lines spreads a column over the cache's sets
-    j.ahead = pn_max(READ_AHEAD, j.width * size);
     uintptr_t measured = 0;
     carve(&j, &measured);
     j.bytes_per_thread = pn_carved_bytes(measured);

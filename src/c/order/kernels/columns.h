@@ -9,8 +9,16 @@ PN_INLINE int64_t pn_padded_rows(int64_t rows) {
     return rows <= 4 ? 4 : (int64_t)1 << (64 - __builtin_clzll((uint64_t)rows - 1));
 }
 
-// Sorts each column, with the least key in the first row.
-typedef void pn_sort_columns_kernel(const pn_sheet *keys, int size);
+// The memory that the next sheet will be filled from: `rows` pieces of `bytes`, `step` apart.
+typedef struct {
+    uintptr_t piece;
+    int64_t rows, bytes, step;
+    int64_t done; // bytes of this piece
+} pn_upcoming_pieces;
+
+// Sorts each column, with the least key in the first row. Memory would be idle meanwhile, so this
+// also prefetches some of the upcoming pieces, and moves past them.
+typedef void pn_sort_columns_kernel(const pn_sheet *keys, pn_upcoming_pieces *upcoming, int size);
 PN_DECLARE_WIDE_KERNEL(pn_sort_columns_kernel, pn_sort_columns);
 
 // Counts the keys of each sorted column that are not NaN. Returns false instead if all are.

@@ -11,9 +11,6 @@
 // The levels that fit in registers, and the rows that they span.
 enum { MOST_LEVELS = VECTOR_BYTES == 64 ? 4 : 3, BLOCK = 1 << MOST_LEVELS };
 
-// Wider sheets are sorted in slices of about this size, which stay in the first cache.
-enum { SLICE_BYTES = 24 << 10 };
-
 PN_INLINE void order_pair(vint *a, vint *b, int size) {
     vint lesser = vi_extreme(*a, *b, 8 * size, true, false);
     *b = vi_extreme(*a, *b, 8 * size, true, true);
@@ -38,11 +35,20 @@ PN_INLINE void merge_registers(vint *v, int levels, int size) {
     later_levels(v, levels - 1, 2 * half, 2 * half, size);
 }
 
-// Evenly spaced rows of a slice.
+// Evenly spaced rows of a sheet.
 typedef struct {
     char *start;
     int64_t pitch, bytes;
+    pn_upcoming_pieces *upcoming;
 } spaced_rows;
+
+// A few lines with each block of rows is about as fast as memory delivers them.
+PN_INLINE void fetch_some(pn_upcoming_pieces *u) {
+    if (u->rows == 0) return;
+    for (int i = 0; i < BLOCK / 4; i++, u->done += CACHE_LINE)
+        v_prefetch((const void *)u->piece, u->done);
+    if (u->done >= u->bytes) u->piece += (uintptr_t)u->step, u->done = 0, u->rows--;
+}
 
 // Hides where the pointer came from. Otherwise the compiler keeps an offset for each row, for which
 // it has no registers.
@@ -66,6 +72,7 @@ PN_INLINE char *store_rows(char *p, int64_t pitch, const vint *v, int count) {
 PN_INLINE void sort_block(spaced_rows rows, int levels, bool only_merge, int size) {
     for (char *p = rows.start; p < rows.start + rows.bytes; p += VECTOR_BYTES) {
         vint v[BLOCK];
+        fetch_some(rows.upcoming);
         load_rows(v, p, rows.pitch, 1 << levels);
         UNROLLED for (int level = only_merge ? levels : 1; level <= levels; level++) {
             UNROLLED for (int i = 0; i < 1 << (levels - level); i++)
@@ -78,17 +85,18 @@ PN_INLINE void sort_block(spaced_rows rows, int levels, bool only_merge, int siz
 // The last levels of a merge of `count` rows. Their pairs form a chain, so a window slides down the
 // rows, and carries the ones that it has not finished.
 PN_INLINE void slide_window(spaced_rows rows, int64_t count, int levels, int size) {
-    int step = 1 << levels, half = step / 2;
+    int step = (int)pn_max(8, 1 << levels), half = 1 << (levels - 1);
     for (char *top = rows.start; top < rows.start + rows.bytes; top += VECTOR_BYTES) {
         vint v[BLOCK + BLOCK / 2];
         char *to = top + rows.pitch, *from = load_rows(v + 1, to, rows.pitch, half - 1);
         for (int64_t left = count; left > step; left -= step) {
+            fetch_some(rows.upcoming);
             from = load_rows(v + half, from, rows.pitch, step);
             later_levels(v, levels, step, step + half, size);
             to = store_rows(to, rows.pitch, v + 1, step);
             UNROLLED for (int i = 1; i < half; i++) v[i] = v[step + i];
         }
-        load_rows(v + half, from, rows.pitch, half);
+        load_rows(v + half, from, rows.pitch, step - half);
         later_levels(v, levels, step, step, size);
         store_rows(to, rows.pitch, v + 1, step - 1);
     }
@@ -104,7 +112,7 @@ PN_INLINE void merge(spaced_rows rows, int64_t count, int levels, int size) {
         int now = (int)pn_min(left, MOST_LEVELS);
         left -= now;
         for (int64_t i = 0; i < pn_min((int64_t)1 << left, in_second_half); i++) {
-            spaced_rows sequence = {rows.start + i * rows.pitch, rows.pitch << left, rows.bytes};
+            spaced_rows sequence = {rows.start + i * rows.pitch, rows.pitch << left, rows.bytes, rows.upcoming};
             int64_t length = ((count - i - 1) >> left) + 1;
             if (is_first)
                 sort_block(sequence, MOST_LEVELS, true, size);
@@ -121,9 +129,9 @@ PN_INLINE void merge(spaced_rows rows, int64_t count, int levels, int size) {
 }
 
 // Runs are merged as soon as both are sorted, while they are still in cache.
-PN_INLINE void sort_slice(spaced_rows rows, int64_t count, int size) {
+PN_INLINE void sort_rows(spaced_rows rows, int64_t count, int size) {
     for (int64_t first = 0; first < count; first += BLOCK) {
-        spaced_rows block = {rows.start + first * rows.pitch, rows.pitch, rows.bytes};
+        spaced_rows block = {rows.start + first * rows.pitch, rows.pitch, rows.bytes, rows.upcoming};
         int64_t left = count - first;
         if (left > BLOCK / 2)
             sort_block(block, MOST_LEVELS, false, size);
@@ -135,17 +143,15 @@ PN_INLINE void sort_slice(spaced_rows rows, int64_t count, int size) {
             int64_t start = first >> levels << levels;
             bool is_complete = first + BLOCK == start + ((int64_t)1 << levels);
             if (!is_complete && left > BLOCK) break;
-            spaced_rows run = {rows.start + start * rows.pitch, rows.pitch, rows.bytes};
+            spaced_rows run = {rows.start + start * rows.pitch, rows.pitch, rows.bytes, rows.upcoming};
             merge(run, pn_min(first + BLOCK, count) - start, levels, size);
         }
     }
 }
 
-void PN_DEFINE_KERNEL(pn_sort_columns)(const pn_sheet *keys, int size) {
-    int64_t bytes = keys->width * size;
-    int64_t slice = pn_max(1, SLICE_BYTES / CACHE_LINE / (int)keys->rows) * CACHE_LINE;
-    for (int64_t at = 0; at < bytes; at += slice) {
-        spaced_rows rows = {keys->start + at, keys->pitch, pn_min(slice, bytes - at)};
-        PN_BY_SIZE(size, sort_slice, rows, keys->rows);
-    }
+void PN_DEFINE_KERNEL(pn_sort_columns)(const pn_sheet *keys, pn_upcoming_pieces *upcoming, int size) {
+    pn_upcoming_pieces in_registers = *upcoming;
+    spaced_rows rows = {keys->start, keys->pitch, keys->width * size, &in_registers};
+    PN_BY_SIZE(size, sort_rows, rows, keys->rows);
+    *upcoming = in_registers;
 }
