@@ -10,8 +10,8 @@ from ._gradients import group_norm_backward, layer_norm_backward, rms_norm_backw
 from ._moments import Moments
 from ._native import BackendError
 from ._norms import group_norm, instance_norm, layer_norm, mvn, normalize, rms_norm
-from ._order import ClippedStats, median, quantile, sigma_clipped_stats
-from ._results import MeanStd, MinMax
+from ._order import median, quantile, sigma_clipped_stats
+from ._results import ClippedStats, MeanStd, MinMax
 from ._runtime import __version__, get_config, get_num_threads, set_num_threads
 from ._statistics import argmax, argmin, max, mean, mean_std, min, min_max, std, sum, var
 

@@ -1,11 +1,12 @@
 """The order statistics. docs/statistics.md shows them at work."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from ._backends import choose
 from ._native import Clipping, OrderStatistic, Quantiles
+from ._results import ClippedStats, gives_clipped_stats
 from ._types import Axis, gives_array
 
 
@@ -15,17 +16,6 @@ def _run(statistic: OrderStatistic, x: Any, where: Any, backend: str | None) -> 
     from ._dask.order import map_statistic
 
     return map_statistic(statistic, x, where, backend)
-
-
-class ClippedStats(NamedTuple):
-    """What `sigma_clipped_stats` returns."""
-
-    mean: Any
-    median: Any
-    std: Any
-
-
-ClippedStats.__module__ = "pynorm"
 
 
 @gives_array
@@ -92,6 +82,7 @@ def quantile(
     return _run(Quantiles(axis, keepdims, skipna).at(q, method), x, where, backend)
 
 
+@gives_clipped_stats
 def sigma_clipped_stats(
     x: Any,
     axis: Axis = None,

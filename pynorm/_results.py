@@ -23,6 +23,11 @@ if TYPE_CHECKING:
         min: Array
         max: Array
 
+    class ClippedStats(NamedTuple, Generic[Array]):
+        mean: Array
+        median: Array
+        std: Array
+
 else:
 
     class MeanStd(NamedTuple):
@@ -37,7 +42,14 @@ else:
         min: Any
         max: Any
 
-    MeanStd.__module__ = MinMax.__module__ = "pynorm"
+    class ClippedStats(NamedTuple):
+        """What `sigma_clipped_stats` returns."""
+
+        mean: Any
+        median: Any
+        std: Any
+
+    MeanStd.__module__ = MinMax.__module__ = ClippedStats.__module__ = "pynorm"
 
 
 class GivesMeanStd(Protocol[Rest]):
@@ -58,9 +70,24 @@ class GivesMinMax(Protocol[Rest]):
     ) -> "MinMax[HostArray]": ...
 
 
+class GivesClippedStats(Protocol[Rest]):
+    @overload
+    def __call__(self, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs) -> "ClippedStats[Kept]": ...
+    @overload
+    def __call__(
+        self, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> "ClippedStats[HostArray]": ...
+
+
 def gives_mean_std(function: Callable[Concatenate[Any, Rest], MeanStd]) -> GivesMeanStd[Rest]:
     return cast("GivesMeanStd[Rest]", function)
 
 
 def gives_min_max(function: Callable[Concatenate[Any, Rest], MinMax]) -> GivesMinMax[Rest]:
     return cast("GivesMinMax[Rest]", function)
+
+
+def gives_clipped_stats(
+    function: Callable[Concatenate[Any, Rest], ClippedStats],
+) -> GivesClippedStats[Rest]:
+    return cast("GivesClippedStats[Rest]", function)

@@ -109,6 +109,18 @@ MUTATIONS = {
         "j.pieces - 2 - j.runs",
         SCHEDULES,
     ),
+    "merge-window": (
+        "order/kernels/network.c",
+        "v + 1, step - 1);",
+        "v + 1, step - 2);",
+        "tests/order/test_quantiles.py",
+    ),
+    "bracket-ties": (
+        "order/ranking.c",
+        "b->start = t->below_low,",
+        "b->start = 0,",
+        "tests/order/test_order_limits.py",
+    ),
     "screen-tail": ("yolo/kernels/screen.c", "int i = 0; bytes &&", "int i = 1; bytes &&", DETECT),
     "iou-comparison": (
         "yolo/kernels/real/overlap.c",

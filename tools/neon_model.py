@@ -58,6 +58,11 @@ def pixels(name: str, call: str) -> Loop:
     return Loop(name, "image/kernels/pixels.c", call, 1, True)
 
 
+def network(name: str, call: str) -> Loop:
+    rows = "spaced_rows r = *(spaced_rows *)t; r.upcoming = &(pn_upcoming_pieces){0}; "
+    return Loop(name, "order/kernels/network.c", rows + call, 4, True)
+
+
 FLOATS, INTEGERS = "fold/kernels/real/sum_{}.c", "fold/kernels/sum_integers.c"
 BYTE_MOMENTS = "sum_tile(t, p, (variant){8, 1, 0})"
 LOOPS = [
@@ -96,6 +101,35 @@ LOOPS = [
         "pick_channel(p, t, 3, 1, *(int64_t *)t)",
         1,
         True,
+    ),
+    Loop(
+        "order: keys of float32",
+        "order/kernels/keys.c",
+        "make_keys(*(pn_sheet *)t, p, 0, 0, p, false, 4)",
+        4,
+        True,
+    ),
+    network("order: sort 8 rows", "sort_block(r, 3, false, 4)"),
+    network("order: 3 levels of a merge", "slide_window(r, *(int64_t *)p, 3, 4)"),
+    Loop(
+        "order: sift a bracket",
+        "order/kernels/partition.c",
+        "sift(p, t, *(int64_t *)t, *(pn_key_range *)p, p, t, 4)",
+        4,
+        True,
+    ),
+    Loop(
+        "order: partition",
+        "order/kernels/partition.c",
+        "partition(p, *(int64_t *)t, *(int64_t *)p, 4)",
+        8,  # each key is stored at both ends
+        True,
+    ),
+    Loop(
+        "order: sums within bounds",
+        "order/kernels/clip_sums.c",
+        "pn_add_within_unused(p, t, *(int64_t *)t, t)",
+        8,
     ),
     Loop(
         "YOLO screen, int8 NHWC",

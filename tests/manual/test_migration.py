@@ -55,6 +55,18 @@ def numpy(rng, code):
         yield from ({"x": x, "a": a} for a in (0, -1, None, (0, 1)))
 
 
+def bottleneck(rng, code):
+    module = importlib.import_module("bottleneck")
+    return ({**names, "bn": module} for names in numpy(rng, code) if names["a"] != (0, 1))
+
+
+def astropy(rng, _):
+    for x in spreads(rng, (40, 6)):
+        x[2] *= 30
+        names = {"stats": importlib.import_module("astropy.stats"), "m": rng.random(x.shape) < 0.2}
+        yield from ({**names, "x": x, "a": a} for a in (0, None, (0, 1)))
+
+
 def parameters(rng, shape):
     return dict(zip("wb", rng.normal(size=(2, *shape)).astype(np.float32), strict=True))
 
@@ -99,6 +111,8 @@ CASES = {
     "OpenCV": opencv,
     "OpenCV layer": opencv_layer,
     "NumPy": numpy,
+    "bottleneck": bottleneck,
+    "astropy": astropy,
     "torch": torch,
     "ONNX Runtime": onnx,
     "ONNX standard": functools.partial(onnx, by_the_standard=True),
