@@ -5,7 +5,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ._backends import choose
-from ._native import Clipping, OrderStatistic, Quantiles
+from ._native import Clipping, OrderStatistic, find_median, find_quantiles
 from ._results import ClippedStats, gives_clipped_stats
 from ._types import Axis, gives_array
 
@@ -46,7 +46,7 @@ def median(
     >>> pynorm.median([[1.0, 5.0], [2.0, np.nan], [90.0, 6.0]], axis=0, skipna=True)
     array([2. , 5.5])
     """
-    return _run(Quantiles(axis, keepdims, skipna), x, where, backend)
+    return find_median(x, axis, keepdims, skipna, where, backend, _run)
 
 
 @gives_array
@@ -79,7 +79,7 @@ def quantile(
     >>> pynorm.quantile(np.uint16([10, 20, 30, 40]), [0.25, 1], method="lower")
     array([10, 40], dtype=uint16)
     """
-    return _run(Quantiles(axis, keepdims, skipna).at(q, method), x, where, backend)
+    return find_quantiles(x, q, axis, method, keepdims, skipna, where, backend, _run)
 
 
 @gives_clipped_stats

@@ -20,13 +20,24 @@ cdef class OrderStatistic:
     cdef readonly bint keepdims
     cdef object axis
 
+    cdef int set_shared(self, str name, axis, keepdims) except -1:
+        self.name, self.axis = name, checked_axis(axis)
+        self.keepdims = checked_flag(keepdims, "keepdims")
+        return 0
+
     def reduced_axes(self, x, where):
         """Checks stand-ins for lazy arrays."""
         cdef Array source = view_on_host(x, "x")
         take_mask(NUMPY_LIBRARY, where, source)
         return listed(axes_named(self.axis, source.view.rank))
 
-    def run(self, Backend backend, x, where):
+    cdef object call(self, x, where, backend, elsewhere):
+        """Runs on a plain array at once. For anything else, `elsewhere` chooses a back end."""
+        if type(x) is cnp.ndarray and backend is None:
+            return self.run(NUMPY_ON_CPU, x, where)
+        return elsewhere(self, x, where, backend)
+
+    cpdef run(self, Backend backend, x, where):
         cdef ordering.pn_order_input input
         cdef pn_loops loops
         cdef pn_nest nest
@@ -98,15 +109,7 @@ cdef class Quantiles(OrderStatistic):
     cdef double one
     cdef object several  # float64, or None if there is one q
 
-    def __init__(self, axis, keepdims, skipna):
-        """The median."""
-        self.name, self.method, self.one = "median", ordering.PN_MEDIAN, 0.5
-        self.axis, self.keepdims = checked_axis(axis), checked_flag(keepdims, "keepdims")
-        self.skipna = checked_flag(skipna, "skipna")
-
-    def at(self, q, method):
-        """Makes this any other quantiles, and returns it."""
-        self.name, self.method = "quantile", checked_choice(method, "method", QUANTILE_METHODS)
+    cdef int set_q(self, q) except -1:
         if type(q) is not float and not is_list_of_numbers(q):
             q = take_on_host(q, "q").floats()
             if q.ndim > 1:
@@ -116,7 +119,7 @@ cdef class Quantiles(OrderStatistic):
             self.one = checked_fraction(q)
         else:
             self.several = numpy.array([checked_fraction(each) for each in q])
-        return self
+        return 0
 
     cdef object nothing_selected(self):
         return ValueError(
@@ -160,6 +163,23 @@ cdef class Quantiles(OrderStatistic):
         return given.astype(numpy.longdouble) if x.type.is_long else given
 
 
+def find_median(x, axis, keepdims, skipna, where, backend, elsewhere):
+    cdef Quantiles median = Quantiles.__new__(Quantiles)
+    median.set_shared("median", axis, keepdims)
+    median.method, median.one = ordering.PN_MEDIAN, 0.5
+    median.skipna = checked_flag(skipna, "skipna")
+    return median.call(x, where, backend, elsewhere)
+
+
+def find_quantiles(x, q, axis, method, keepdims, skipna, where, backend, elsewhere):
+    cdef Quantiles quantiles = Quantiles.__new__(Quantiles)
+    quantiles.set_shared("quantile", axis, keepdims)
+    quantiles.set_q(q)
+    quantiles.method = checked_choice(method, "method", QUANTILE_METHODS)
+    quantiles.skipna = checked_flag(skipna, "skipna")
+    return quantiles.call(x, where, backend, elsewhere)
+
+
 cdef double checked_sigma(value, str name) except -1:
     """Infinity turns a bound off."""
     if isinstance(value, Real) and value == INFINITY:
@@ -178,8 +198,7 @@ cdef class Clipping(OrderStatistic):
     cdef bint centre_is_mean, spread_is_mad
 
     def __init__(self, axis, keepdims, sigma, lower, upper, maxiters, cenfunc, stdfunc, ddof):
-        self.name = "sigma_clipped_stats"
-        self.axis, self.keepdims = checked_axis(axis), checked_flag(keepdims, "keepdims")
+        self.set_shared("sigma_clipped_stats", axis, keepdims)
         # To astropy, 0 means the same as None in these three.
         cdef double both = checked_sigma(sigma, "sigma")
         self.sigma_lower = (lower is not None and checked_sigma(lower, "sigma_lower")) or both

@@ -129,7 +129,8 @@ void pn_order_rows(pn_order_plan *plan) {
     if (j.threads_share_rows) pn_note_schedule("order: shared rows");
 
     int threads = j.threads_share_rows ? 1 : pn_threads_for(tasks, cost);
-    j.workspaces = calloc((size_t)threads, sizeof *j.workspaces);
+    workspace only = {0};
+    j.workspaces = threads == 1 ? &only : calloc((size_t)threads, sizeof only);
     if (!j.workspaces) {
         plan->status = PN_NO_MEMORY;
         return;
@@ -140,5 +141,5 @@ void pn_order_rows(pn_order_plan *plan) {
         pn_parallel_balanced(tasks, threads, cost, run_tasks, &j);
     for (workspace *w = j.workspaces; w < j.workspaces + threads; w++)
         pn_free_ranking(&w->ranking), free(w->bundle.memory), free(w->tails.memory);
-    free(j.workspaces);
+    if (threads > 1) free(j.workspaces);
 }

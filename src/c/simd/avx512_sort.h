@@ -57,3 +57,8 @@ PN_INLINE vint vi_load_once(const void *p) {
     __asm__("" : "+v"(v));
     return v;
 }
+
+PN_INLINE char *step_pointer(char *p, int64_t step) {
+    __asm__ volatile("" : "+r"(p));
+    return p + step;
+}

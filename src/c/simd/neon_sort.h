@@ -69,3 +69,5 @@ PN_INLINE vf64 vf64_pick_rows(const double *p, vint rows, int width) {
 }
 
 PN_INLINE vint vi_load_once(const void *p) { return vi_load(p); }
+
+PN_INLINE char *step_pointer(char *p, int64_t step) { return p + step; }

@@ -39,8 +39,13 @@ PN_INLINE void make_keys(pn_sheet keys, const char *from, int64_t row_step, int6
         int64_t at = 0;
         for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
             v_prefetch(from + at, ahead);
-            for (int i = 0; i < CACHE_LINE; i += VECTOR_BYTES)
-                vi_store(to + at + i, key_of(vi_load_once(from + at + i), c, is_unusual, 8 * size));
+            vint v[CACHE_LINE / VECTOR_BYTES];
+            UNROLLED for (int i = 0; i < CACHE_LINE / VECTOR_BYTES; i++) {
+                v[i] = key_of(vi_load_once(from + at + i * VECTOR_BYTES), c, is_unusual, 8 * size);
+            }
+            UNROLLED for (int i = 0; i < CACHE_LINE / VECTOR_BYTES; i++) {
+                vi_store(to + at + i * VECTOR_BYTES, v[i]);
+            }
         }
         for (; at < bytes; at += VECTOR_BYTES) {
             int rest = (int)pn_min(bytes - at, VECTOR_BYTES);

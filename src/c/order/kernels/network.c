@@ -50,21 +50,14 @@ PN_INLINE void fetch_some(pn_upcoming_pieces *u) {
     if (u->done >= u->bytes) u->piece += (uintptr_t)u->step, u->done = 0, u->rows--;
 }
 
-// Hides where the pointer came from. Otherwise the compiler keeps an offset for each row, for which
-// it has no registers.
-PN_INLINE char *next_row(char *p, int64_t pitch) {
-    __asm__ volatile("" : "+r"(p));
-    return p + pitch;
-}
-
 // Both return the row after their last.
 PN_INLINE char *load_rows(vint *v, char *p, int64_t pitch, int count) {
-    UNROLLED for (int i = 0; i < count; i++, p = next_row(p, pitch)) v[i] = vi_load_once(p);
+    UNROLLED for (int i = 0; i < count; i++, p = step_pointer(p, pitch)) v[i] = vi_load_once(p);
     return p;
 }
 
 PN_INLINE char *store_rows(char *p, int64_t pitch, const vint *v, int count) {
-    UNROLLED for (int i = 0; i < count; i++, p = next_row(p, pitch)) vi_store(p, v[i]);
+    UNROLLED for (int i = 0; i < count; i++, p = step_pointer(p, pitch)) vi_store(p, v[i]);
     return p;
 }
 

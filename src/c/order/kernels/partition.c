@@ -128,13 +128,19 @@ PN_INLINE int64_t sift(char *to, const char *keys, int64_t count, pn_key_range r
     vint below_low = vi_zero(), above_low = vi_zero(), above_high = vi_zero();
     char *next = to;
     int64_t at = 0;
-    for (; at + lanes <= count; at += lanes) {
-        v_prefetch(upcoming, at * size);
-        vint v = vi_load_once(keys + at * size), is_above_low = vi_greater(v, low, bits);
-        below_low = vi_count_greater(below_low, low, v, bits);
-        above_low = vi_sub(above_low, is_above_low, bits);
-        above_high = vi_count_greater(above_high, v, high, bits);
-        next += vi_store_chosen(next, v, vi_and(is_above_low, vi_greater(high, v, bits)));
+    // Two vectors at a time, so that an in-order core can overlap them.
+    for (; at + 2 * lanes <= count; at += 2 * lanes) {
+        vint v[2], is_inside[2];
+        UNROLLED for (int i = 0; i < 2; i++) {
+            if (i * VECTOR_BYTES % CACHE_LINE == 0) v_prefetch(upcoming, at * size + i * VECTOR_BYTES);
+            v[i] = vi_load_once(keys + at * size + i * VECTOR_BYTES);
+            vint is_above_low = vi_greater(v[i], low, bits);
+            below_low = vi_count_greater(below_low, low, v[i], bits);
+            above_low = vi_sub(above_low, is_above_low, bits);
+            above_high = vi_count_greater(above_high, v[i], high, bits);
+            is_inside[i] = vi_and(is_above_low, vi_greater(high, v[i], bits));
+        }
+        UNROLLED for (int i = 0; i < 2; i++) next += vi_store_chosen(next, v[i], is_inside[i]);
     }
     counts->below_low += (int64_t)vi_sum_lanes(below_low, bits);
     counts->above_low += (int64_t)vi_sum_lanes(above_low, bits);
