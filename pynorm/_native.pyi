@@ -201,10 +201,24 @@ class OrderStatistic:
 _RunOrder = Callable[[OrderStatistic, Any, Any, str | None], Any]
 
 def find_median(
-    x: Any, axis: object, keepdims: bool, skipna: bool, where: Any, backend: str | None, elsewhere: _RunOrder,
+    x: Any,
+    axis: object,
+    keepdims: bool,
+    skipna: bool,
+    where: Any,
+    backend: str | None,
+    elsewhere: _RunOrder,
 ) -> Any: ...
 def find_quantiles(
-    x: Any, q: object, axis: object, method: str, keepdims: bool, skipna: bool, where: Any, backend: str | None, elsewhere: _RunOrder,
+    x: Any,
+    q: object,
+    axis: object,
+    method: str,
+    keepdims: bool,
+    skipna: bool,
+    where: Any,
+    backend: str | None,
+    elsewhere: _RunOrder,
 ) -> Any: ...
 
 class Clipping(OrderStatistic):

@@ -72,7 +72,9 @@ class GivesMinMax(Protocol[Rest]):
 
 class GivesClippedStats(Protocol[Rest]):
     @overload
-    def __call__(self, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs) -> "ClippedStats[Kept]": ...
+    def __call__(
+        self, x: Kept, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> "ClippedStats[Kept]": ...
     @overload
     def __call__(
         self, x: ArrayLike, *args: Rest.args, **kwargs: Rest.kwargs

@@ -57,7 +57,10 @@ def numpy(rng, code):
 
 def bottleneck(rng, code):
     module = importlib.import_module("bottleneck")
-    return ({**names, "bn": module} for names in numpy(rng, code) if names["a"] != (0, 1))
+    for names in numpy(rng, code):
+        x = names["x"][1:, 1:] if "arg" in code else names["x"]  # both refuse a slice of NaNs
+        if names["a"] in (0, -1):  # it takes no tuple, and gives a Python float for None
+            yield {**names, "x": x, "bn": module}
 
 
 def astropy(rng, _):

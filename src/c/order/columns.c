@@ -184,7 +184,8 @@ static bool is_stack(const pn_order_plan *plan) {
 static pn_upcoming_pieces next_pieces(const job *j, pn_place at) {
     pn_dim across = j->plan->results.inner, down = j->plan->values.inner;
     across.size = j->width;
-    uintptr_t next = (uintptr_t)j->plan->input->x + (uintptr_t)pn_advance(at, &across, j->width).offset[PN_X];
+    uintptr_t next =
+        (uintptr_t)j->plan->input->x + (uintptr_t)pn_advance(at, &across, j->width).offset[PN_X];
     pn_dim within = is_stack(j->plan) ? across : down, between = is_stack(j->plan) ? down : across;
     int64_t bytes = within.size * within.step[PN_X];
     if (bytes == between.step[PN_X]) bytes *= between.size, between.size = 1;

@@ -63,6 +63,6 @@ PN_INLINE vf64 vf64_pick_rows(const double *p, vint rows, int width) {
 // A load into a register. Left alone, GCC repeats a load in each instruction that uses it.
 PN_INLINE vint vi_load_once(const void *p) { return vi_load(p); }
 
-// p + step. On x86 it hides where p came from, or the compiler would keep an offset for each of many
-// rows, for which it has no registers.
+// p + step. On x86 it hides where p came from, or the compiler would keep an offset for each of
+// many rows, for which it has no registers.
 PN_INLINE char *step_pointer(char *p, int64_t step) { return p + step; }

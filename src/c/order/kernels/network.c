@@ -105,7 +105,8 @@ PN_INLINE void merge(spaced_rows rows, int64_t count, int levels, int size) {
         int now = (int)pn_min(left, MOST_LEVELS);
         left -= now;
         for (int64_t i = 0; i < pn_min((int64_t)1 << left, in_second_half); i++) {
-            spaced_rows sequence = {rows.start + i * rows.pitch, rows.pitch << left, rows.bytes, rows.upcoming};
+            spaced_rows sequence = {rows.start + i * rows.pitch, rows.pitch << left, rows.bytes,
+                                    rows.upcoming};
             int64_t length = ((count - i - 1) >> left) + 1;
             if (is_first)
                 sort_block(sequence, MOST_LEVELS, true, size);
@@ -124,7 +125,8 @@ PN_INLINE void merge(spaced_rows rows, int64_t count, int levels, int size) {
 // Runs are merged as soon as both are sorted, while they are still in cache.
 PN_INLINE void sort_rows(spaced_rows rows, int64_t count, int size) {
     for (int64_t first = 0; first < count; first += BLOCK) {
-        spaced_rows block = {rows.start + first * rows.pitch, rows.pitch, rows.bytes, rows.upcoming};
+        spaced_rows block = {rows.start + first * rows.pitch, rows.pitch, rows.bytes,
+                             rows.upcoming};
         int64_t left = count - first;
         if (left > BLOCK / 2)
             sort_block(block, MOST_LEVELS, false, size);
@@ -136,13 +138,15 @@ PN_INLINE void sort_rows(spaced_rows rows, int64_t count, int size) {
             int64_t start = first >> levels << levels;
             bool is_complete = first + BLOCK == start + ((int64_t)1 << levels);
             if (!is_complete && left > BLOCK) break;
-            spaced_rows run = {rows.start + start * rows.pitch, rows.pitch, rows.bytes, rows.upcoming};
+            spaced_rows run = {rows.start + start * rows.pitch, rows.pitch, rows.bytes,
+                               rows.upcoming};
             merge(run, pn_min(first + BLOCK, count) - start, levels, size);
         }
     }
 }
 
-void PN_DEFINE_KERNEL(pn_sort_columns)(const pn_sheet *keys, pn_upcoming_pieces *upcoming, int size) {
+void PN_DEFINE_KERNEL(pn_sort_columns)(const pn_sheet *keys, pn_upcoming_pieces *upcoming,
+                                       int size) {
     pn_upcoming_pieces in_registers = *upcoming;
     spaced_rows rows = {keys->start, keys->pitch, keys->width * size, &in_registers};
     PN_BY_SIZE(size, sort_rows, rows, keys->rows);

@@ -132,7 +132,8 @@ PN_INLINE int64_t sift(char *to, const char *keys, int64_t count, pn_key_range r
     for (; at + 2 * lanes <= count; at += 2 * lanes) {
         vint v[2], is_inside[2];
         UNROLLED for (int i = 0; i < 2; i++) {
-            if (i * VECTOR_BYTES % CACHE_LINE == 0) v_prefetch(upcoming, at * size + i * VECTOR_BYTES);
+            if (i * VECTOR_BYTES % CACHE_LINE == 0)
+                v_prefetch(upcoming, at * size + i * VECTOR_BYTES);
             v[i] = vi_load_once(keys + at * size + i * VECTOR_BYTES);
             vint is_above_low = vi_greater(v[i], low, bits);
             below_low = vi_count_greater(below_low, low, v[i], bits);
