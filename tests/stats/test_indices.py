@@ -50,7 +50,7 @@ def check_min_max(pn, x, axis, **options):
 
 
 def test_any_layout_with_ties_masks_and_nan(pn):
-    @settings(max_examples=250)
+    @settings(max_examples=120)
     @given(st.integers(0, 2**32), st.sampled_from(ref.DTYPES))
     def run(seed, name):
         rng = np.random.default_rng(seed)

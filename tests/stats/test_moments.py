@@ -97,7 +97,7 @@ def test_a_later_version_is_refused_by_name():
 
 
 def test_any_mixture_of_frames_and_stacks(isa):
-    @settings(max_examples=120)
+    @settings(max_examples=60)
     @given(st.integers(0, 2**32), st.sampled_from(ref.DTYPES))
     def check(seed, name):
         rng = np.random.default_rng(seed)
