@@ -76,6 +76,9 @@ CASES = {
     "stats: reversed groups": statistics((4, 300, 3), 0, lambda x: x[..., ::-1]),
     "stats: mask checked first": checked_mask,
     "stats: repetitions dropped": repetitions,
+    "stats: copies moved out": statistics(
+        (20, 30, 1), 0, lambda x: np.broadcast_to(x, (20, 30, 9))
+    ),
     "tally: frames": moments(1),
     "tally: frames, scaled": moments(1, 1e200),
     "tally: frames together": moments(9),

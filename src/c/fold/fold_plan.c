@@ -79,8 +79,10 @@ static bool take_runs(pn_fold_plan *p) {
         next = longest;
     pn_dim steps = p->reduced.dims[next];
     bool side_by_side = p->kept.rank && runs_on(&kept, &run, run.size);
-    if (run.size > MAX_RUN || steps.size < 8 || (!side_by_side && run.size > 4 * steps.size) ||
-        p->inner_results)
+    // A block for each row costs more than comparing it, even if the row is fairly long.
+    int64_t longest_run = pn_is_extreme(p->args.kind) ? 4 * MAX_RUN / pn_size(p->summed) : 0;
+    if (run.size > pn_max(MAX_RUN, longest_run) || steps.size < 8 ||
+        (!side_by_side && run.size > 4 * steps.size) || p->inner_results)
         return false;
     pn_note_schedule("fold: runs");
     p->reduced.rank--;

@@ -104,30 +104,50 @@ static pn_status reduce(const pn_reduce_args *args, int64_t result_group) {
     return fold_into(finish_unit, &args->finish, &plan);
 }
 
-// A reduced loop that stays in place repeats the same elements, which changes no minimum or
-// maximum. Nor does it change an index, since its first turn has the lowest.
-static bool is_repetition(const pn_dim *dim) {
-    return !dim->step[PN_X] && !dim->step[PN_MASK] && !dim->step[PN_RESULT];
+// ---- Loops along which x is broadcast ----
+
+static bool stays_in_place(const pn_dim *dim) { return !dim->step[PN_X] && !dim->step[PN_MASK]; }
+
+// If such a loop is reduced, it repeats the same elements, which changes no minimum or maximum. Nor
+// does it change an index, since its first turn has the lowest.
+static bool drop_repetitions(pn_nest *better, const pn_reduce_args *args) {
+    const pn_nest *nest = args->nest;
+    int repeats = nest->rank - 1;
+    while (repeats >= 0 &&
+           (!stays_in_place(&nest->dims[repeats]) || nest->dims[repeats].step[PN_RESULT]))
+        repeats--;
+    if (repeats < 0 || !pn_is_extreme(kind_of(args->finish.op, args->finish.x_dtype))) return false;
+    pn_note_schedule("stats: repetitions dropped");
+    better->rank = 0;
+    for (int d = 0; d < nest->rank; d++)
+        if (d != repeats) pn_append_merged(better, nest->dims[d]);
+    return true;
 }
 
-static bool drop_repetitions(pn_nest *shorter, const pn_nest *nest) {
-    bool has_any = false;
-    for (int d = 0; d < nest->rank; d++) has_any |= is_repetition(&nest->dims[d]);
-    if (!has_any) return false;
-    pn_note_schedule("stats: repetitions dropped");
-    shorter->rank = 0;
-    for (int d = 0; d < nest->rank; d++)
-        if (!is_repetition(&nest->dims[d])) pn_append_merged(shorter, nest->dims[d]);
+// If it is kept and innermost, each element would be copied to fill a row. As the outermost loop it
+// lets x be read in place. The results are then stored one by one, so each must have some elements.
+static bool move_copies_out(pn_nest *better, const pn_nest *nest) {
+    int last = nest->rank - 1;
+    if (last < 1 || !stays_in_place(&nest->dims[last]) || !nest->dims[last].step[PN_RESULT] ||
+        stays_in_place(&nest->dims[last - 1]))
+        return false;
+    int64_t elements = 1;
+    for (int d = 0; d < last; d++)
+        elements *= nest->dims[d].step[PN_RESULT] ? 1 : nest->dims[d].size;
+    if (elements < 16) return false;
+    pn_note_schedule("stats: copies moved out");
+    better->rank = 0;
+    pn_append(better, nest->dims[last]);
+    for (int d = 0; d < last; d++) pn_append(better, nest->dims[d]);
     return true;
 }
 
 pn_status pn_reduce(const pn_reduce_args *args) {
-    pn_nest shorter;
-    if (pn_is_extreme(kind_of(args->finish.op, args->finish.x_dtype)) &&
-        drop_repetitions(&shorter, args->nest)) {
-        pn_reduce_args once = *args;
-        once.nest = &shorter;
-        return pn_reduce(&once);
+    pn_nest better;
+    if (drop_repetitions(&better, args) || move_copies_out(&better, args->nest)) {
+        pn_reduce_args again = *args;
+        again.nest = &better;
+        return pn_reduce(&again);
     }
     pn_status status = args->all_or_nothing && may_lack_result(args) ? check_mask(args) : PN_OK;
     if (status != PN_OK) return status;
