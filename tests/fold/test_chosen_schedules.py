@@ -35,6 +35,11 @@ def stopped_early(rng):
     assert pynorm.max(np.ones(1 << 20, bool))
 
 
+def both_extremes(rng):
+    x = ref.sample(rng, (5, 300), "float32")
+    np.testing.assert_array_equal(pynorm.min_max(x, 1), [x.min(1), x.max(1)])
+
+
 def checked_mask(rng):
     out = np.empty(2)
     pynorm.min([[1.0, 2.0], [3.0, 4.0]], 0, where=[[False], [True]], out=out)
@@ -72,6 +77,7 @@ CASES = {
     "fold: again, recentred": statistics((5, 300), 1, mean=1e4),
     "fold: again, scaled": statistics((5, 300), 1, std=1e30),
     "fold: stopped early": stopped_early,
+    "fold: both extremes at once": both_extremes,
     "stats: few rows": statistics((4, 300), 0),
     "stats: reversed groups": statistics((4, 300, 3), 0, lambda x: x[..., ::-1]),
     "stats: mask checked first": checked_mask,

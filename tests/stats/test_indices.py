@@ -1,5 +1,7 @@
 """argmin, argmax and min_max."""
 
+import itertools
+
 import numpy as np
 import pytest
 import reference as ref
@@ -101,6 +103,30 @@ def test_zeros_are_equal_and_the_first_nan_wins(pn):
     assert (pn.argmin(x, skipna=True), pn.argmax(x, skipna=True)) == (2, 0)
     assert pn.argmax([np.nan, -np.inf], skipna=True) == 1
     assert np.signbit(pn.min_max([0.0, -0.0])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ref.FLOATS)
+def test_min_max_of_long_rows_with_any_two_values(pn, name):
+    values = [-np.inf, -2, -1e-7, -0.0, 0.0, 1e-7, 2, np.inf, np.nan, -np.nan]
+    pairs = np.array(list(itertools.product(values, repeat=2))).astype(ref.dtype_of(name))
+    x = np.repeat(pairs[:, :1], 70, 1)
+    x[:, 41] = pairs[:, 1]
+    for found, expected in zip(pn.min_max(x, 1), (pn.min(pairs, 1), pn.max(pairs, 1)), strict=True):
+        np.testing.assert_array_equal(ref.wide(found), ref.wide(expected))
+        np.testing.assert_array_equal(
+            *(np.signbit(ref.wide(a)) & (a == 0) for a in (found, expected))
+        )
+
+
+@pytest.mark.parametrize("name", ["uint8", "int16", "uint32", "float32"])
+def test_min_max_sees_every_element_of_a_row_read_in_streams(isa, name):
+    size = np.dtype(name).itemsize
+    length = 16_384 // size + 3
+    places = np.append(np.arange(0, length, 31 // size), length - 1)
+    x = np.ones((len(places), length), name)
+    x[np.arange(len(places)), places] = 2
+    np.testing.assert_array_equal(pynorm.min_max(x, 1).max, 2)
+    np.testing.assert_array_equal(pynorm.min_max(2 - x, 1).min, 0)
 
 
 def test_integers_beyond_the_precision_of_a_double(pn):

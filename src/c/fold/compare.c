@@ -1,6 +1,8 @@
 #include "fold/compare.h"
 
+#include "core/schedule.h"
 #include "fold/kernels/locate.h"
+#include "fold/kernels/min_max.h"
 
 // ---- Minima and maxima ----
 
@@ -32,6 +34,21 @@ static void fold_extremes(pn_folder *f, const pn_block *block, pn_tile *t, bool 
     if (gathers) pn_gather(f, block, greatest ? PN_FOLD_MAX : PN_FOLD_MIN, f->wide.sum, found);
     if (!p->is_one_block)
         pn_merge_extremes(extremes, found, block->unit.results, p->summed, greatest);
+}
+
+// False if the tile needs a pass for each, the second of which reads the cache.
+static bool fold_both_at_once(pn_folder *f, const pn_block *block, const pn_tile *tile,
+                              pn_totals t) {
+    const pn_fold_plan *p = f->plan;
+    char *minima = p->is_one_block ? t.extremes : (char *)f->sums.sum;
+    char *maxima = p->is_one_block ? t.maxima : (char *)f->sums.squares;
+    bool row_is_result = !p->across && tile->rows == block->unit.results;
+    if (!row_is_result || !PN_KERNEL(pn_min_max_along)(tile, minima, maxima)) return false;
+    pn_note_schedule("fold: both extremes at once");
+    if (p->is_one_block) return true;
+    pn_merge_extremes(t.extremes, minima, tile->rows, p->summed, false);
+    pn_merge_extremes(t.maxima, maxima, tile->rows, p->summed, true);
+    return true;
 }
 
 // A result that has left the neutral value has seen an element. Only if one has not are the
@@ -129,7 +146,10 @@ void pn_compare_block(pn_folder *f, const pn_block *block, pn_totals t) {
             locate_along(f, &tile, first, t);
         return;
     }
-    if (p->args.kind == PN_FOLD_MIN_MAX) fold_extremes(f, block, &tile, true, t.maxima);
+    if (p->args.kind == PN_FOLD_MIN_MAX) {
+        if (fold_both_at_once(f, block, &tile, t)) return;
+        fold_extremes(f, block, &tile, true, t.maxima);
+    }
     fold_extremes(f, block, &tile, pn_seeks_greatest(p->args.kind), t.extremes);
     if (p->counted) note_selected(f, block, t);
 }
