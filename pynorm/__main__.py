@@ -1,8 +1,15 @@
 """`python -m pynorm`: print the configuration."""
 
-from . import get_config
+import argparse
+
+from . import _report, get_config
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m pynorm", description="Print the configuration.")
+    parser.add_argument(
+        "--report", action="store_true", help="also time some calls, for a bug report"
+    )
+    options = parser.parse_args()
     config = get_config()
     absent = config.pop("absent_backends")
     config["backends"] = ", ".join(config["backends"])
@@ -10,3 +17,6 @@ if __name__ == "__main__":
         print(f"{key}: {value}")
     for name, reason in absent.items():
         print(f"{name} is absent: {reason}")
+    if options.report:
+        for line in _report.lines():
+            print(line, flush=True)
