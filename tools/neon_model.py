@@ -2,21 +2,28 @@
 
 Each loop is compiled alone from its kernel's source. Its cycles per element stand beside a bound:
 the busiest pipe's time for just its vector loads, stores and arithmetic. CC names the aarch64
-compiler, and LLVM_MCA the modeller.
+compiler, and LLVM_MCA the modeller. -k chooses loops by a regular expression; -v prints them.
 """
 
+import argparse
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 SOURCES = Path(__file__).resolve().parent.parent / "src/c"
-CPUS = ["cortex-a53", "cortex-a55", "neoverse-n1"]
+CPUS = {
+    "cortex-a53": "Cortex-A53",
+    "cortex-a55": "Cortex-A55",
+    "neoverse-n1": "Neoverse N1",
+    "neoverse-v2": "Neoverse V2",
+}
 # As src/c/CMakeLists.txt compiles the kernels.
 FLAGS = (
     "-O3 -ffp-contract=off -fno-math-errno -fno-trapping-math "
@@ -36,7 +43,7 @@ class Loop(NamedTuple):
 
 
 def folds(name: str, file: str, call: str, size: int) -> list[Loop]:
-    tile = "pn_tile u = *(pn_tile *)t; u.across = {}; t = &u; "
+    tile = "pn_tile u = *(pn_tile *)t; u.across = {}; u.triples = 0; t = &u; "
     return [
         Loop(f"{name}, {way}", file.format(way), tile.format(way == "across").lower() + call, size)
         for way in ("along", "across")
@@ -44,14 +51,16 @@ def folds(name: str, file: str, call: str, size: int) -> list[Loop]:
 
 
 def affine(name: str, variant: str, size: int = 4) -> Loop:
-    return Loop(
-        name, "norm/kernels/affine_loops.h", f"apply_tile(t, (variant){{{variant}}})", size, True
-    )
+    call = f"""variant k = {{{variant}}}; k.height = band_height(k);
+        pn_affine_tile u = *(pn_affine_tile *)t; row band[2];
+        start_row(band, &u, row_params_of(&u), 0, k), start_row(band + 1, &u, row_params_of(&u), 1, k);
+        apply_vectors(&u, band, 0, !is_light(k), false, k)"""
+    return Loop(name, "norm/kernels/affine_loops.h", call, size, True)
 
 
-def scores(name: str, call: str) -> Loop:
-    arguments = "*(job *)t, *(uint64_t *)p, true, PN_F32"
-    return Loop(name, "yolo/kernels/real/staging.c", f"{call}({arguments})", 4, True)
+def scores(name: str, call: str, batch: str = "") -> Loop:
+    arguments = f"*(job *)t, *(uint64_t *)p, {batch}PN_F32"
+    return Loop(name, "yolo/kernels/real/scores.c", f"{call}({arguments})", 4, True)
 
 
 def pixels(name: str, call: str) -> Loop:
@@ -143,7 +152,7 @@ LOOPS = [
         "fold_planes(p, t, *(int64_t *)t, GROUP, *(int64_t *)p, *(vint *)p, 32)",
         4,
     ),
-    scores("YOLO scores, NHWC", "convert_rows"),
+    scores("YOLO scores, NHWC", "convert_rows", "ACTIVATION_BATCH, "),
     scores("YOLO scores, NCHW", "transpose"),
     Loop(
         "NMS, per pair of boxes",
@@ -202,6 +211,16 @@ def assembly(loop: Loop) -> list[str]:
     return [line.strip() for line in text.split("probe:")[1].split(".size\tprobe")[0].splitlines()]
 
 
+def constant_loads(lines: list[str], body: list[str]) -> set[str]:
+    """Those of the loop whose base register was last given the address of a table."""
+    tables = set()
+    for line in lines[: next(i for i in range(len(lines)) if lines[i] is body[0])]:
+        if written := re.match(r"(?!st|cmp|cb|tb|prfm)\w+\s+[wx](\d+),", line):
+            (tables.add if ":lo12:" in line else tables.discard)(written[1])
+    loads = ((line, re.match(r"ld\w+\s.*\[x(\d+)", line)) for line in body)
+    return {line for line, load in loads if load and (load[1] in tables or ":lo12:" in line)}
+
+
 def innermost_loops(lines: list[str]) -> Iterator[list[str]]:
     """Those that run straight through, though they may have side exits."""
     since_label: dict[str, list[str]] = {}
@@ -242,20 +261,22 @@ def cycles(body: list[str], cpu: str, measure: str) -> float:
     return float(report.split(measure)[1].split()[0])
 
 
-def model(loop: Loop) -> tuple[str, bool]:
+def model(loop: Loop, verbose: bool) -> tuple[str, bool]:
     """Takes the shortest of the loops that do the most elements in a turn."""
-    body = max(innermost_loops(assembly(loop)), key=lambda each: (elements(each, loop), -len(each)))
-    if "-v" in sys.argv:
+    lines = assembly(loop)
+    body = max(innermost_loops(lines), key=lambda each: (elements(each, loop), -len(each)))
+    if verbose:
         print(loop.name, *body, sep="\n\t")
-    return table_row(loop.name, body, elements(body, loop))
+    return table_row(loop.name, body, elements(body, loop), constant_loads(lines, body))
 
 
-def table_row(name: str, body: list[str], count: float) -> tuple[str, bool]:
+def table_row(name: str, body: list[str], count: float, constants: set[str]) -> tuple[str, bool]:
     """And whether the loop spills."""
     essential = [
         line
         for line in body
         if (VECTOR.search(line) and not line.startswith("mov")) or re.match(r"ld\w+\s+d", line)
+        if line not in constants
     ]
     cells = []
     for cpu in CPUS:
@@ -273,20 +294,21 @@ def yardstick() -> str:
     pairs = [
         (f"ldr q{16 + i}, [x0]", f"fadd v{i}.4s, v{i}.4s, v{16 + (i + 4) % 8}.4s") for i in range(8)
     ]
-    return table_row("*sum float32, pipelined by hand*", [*chain(*pairs)], 32)[0]
+    return table_row("*sum float32, pipelined by hand*", [*chain(*pairs)], 32, set())[0]
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="")
+    parser.add_argument("-v", action="store_true")
+    options = parser.parse_args()
+    loops = [loop for loop in LOOPS if re.search(options.k, loop.name)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rows, spills = zip(*pool.map(model, LOOPS), strict=True)
-    print(
-        "| Loop | Cortex-A53 | Cortex-A55 | Neoverse N1 |\n|---|--:|--:|--:|",
-        *rows,
-        yardstick(),
-        sep="\n",
-    )
+        rows, spills = zip(*pool.map(partial(model, verbose=options.v), loops), strict=True)
+    header = f"| Loop | {' | '.join(CPUS.values())} |\n|---|{'--:|' * len(CPUS)}"
+    print(header, *rows, yardstick(), sep="\n")
     if any(spills):
-        sys.exit(f"These spill: {[loop.name for loop, s in zip(LOOPS, spills, strict=True) if s]}")
+        sys.exit(f"These spill: {[loop.name for loop, s in zip(loops, spills, strict=True) if s]}")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,13 @@ def joined_samples(rng):
 
 
 def pages(rng):
-    x = np.resize(rng.integers(0, 1000, (101, 5)).astype(np.int32), (840_000, 5))
+    x = np.resize(rng.integers(0, 1000, (101, 5)).astype(np.int32), (1_260_000, 5))
     np.testing.assert_array_equal(pynorm.sum(x, 0), x.sum(0))
+
+
+def triples(rng):
+    x = ref.sample(rng, (5, 100, 3), "uint8")
+    ref.assert_mean_std(pynorm.mean_std(x, 1), x, 1)
 
 
 def stopped_early(rng):
@@ -68,6 +73,8 @@ CASES = {
     "fold: runs": statistics((50, 20, 4), (0, 2)),
     "fold: steps in each row": statistics((500, 5), 0),
     "fold: a page in each row": pages,
+    "fold: reads ahead": pages,
+    "fold: triples": triples,
     "fold: a loop in each row": statistics((40, 30, 5), (0, 1), lambda x: x[:, :20]),
     "fold: joined samples": joined_samples,
     "fold: staged x": statistics((5, 600), 1, lambda x: x[:, ::2]),

@@ -97,7 +97,12 @@ pn_tile pn_tile_of(const pn_folder *f, const pn_block *block) {
         .skipna = p->args.skipna,
         .swapped = p->args.swapped,
         .group = p->group,
+        .triples = p->triples,
     };
+    if (p->triples) t.rows /= 3, t.width *= 3, t.x_stride *= 3;
+    if (p->reads_ahead)
+        t.next_tile = p->is_one_block && p->tiles > 1 ? p->tile * p->result_loop.step[PN_X]
+                                                      : t.rows * t.x_stride;
     if (p->stage_x) stage_x(f, &t);
     if (p->stage_mask) stage_mask(f, &t);
     return t;

@@ -7,6 +7,7 @@ enum {
     MIN_WIDTH = 16,   // a kernel row shorter than this wastes more than a strided copy costs
     MAX_WIDTH = 2048, // across rows; the totals of a unit then fit the L2 cache
     MAX_EXTREMES_BYTES = 8192, // the same for minima and maxima, whose totals are small
+    MIN_TRIPLES = 32,
     MAX_RUN = 256,
     MAX_ROWS = 256, // along rows
     REVISITED_TILE_BYTES = 128 << 10,
@@ -91,6 +92,30 @@ static bool take_runs(pn_fold_plan *p) {
     return true;
 }
 
+// RGB pixels, summed or compared exactly. Folding them across would leave a hundred or more columns
+// to gather for each three results, which costs as much as an image's row.
+static bool take_triples(pn_fold_plan *p) {
+    pn_dim channels = innermost(p->args.nest), pixels = innermost(&p->reduced);
+    int size = pn_size(p->summed);
+    if (channels.size != 3 || !channels.step[PN_RESULT] || channels.step[PN_X] != size ||
+        pixels.step[PN_X] != 3 * size || pixels.size < MIN_TRIPLES || p->counted ||
+        p->args.swapped || pn_finds_index(p->args.kind) || p->inner_results ||
+        !pn_takes_triples(p->summed, pn_is_extreme(p->args.kind)))
+        return false;
+    pn_note_schedule("fold: triples");
+    take_loops(p, false, p->kept.rank - 1, p->reduced.rank - 1);
+    p->triples = true, p->element = channels;
+    // An image's rows join the channels, so that one tile can hold many. Each result then counts
+    // for a third of a row.
+    pn_dim rows = innermost(&p->kept);
+    if (p->kept.rank && !p->args.revisited && !p->args.result_group && rows.step[PN_X] % 3 == 0 &&
+        rows.step[PN_RESULT] == 3 * channels.step[PN_RESULT]) {
+        p->result_loop.size *= pn_remove(&p->kept, p->kept.rank - 1).size;
+        p->result_loop.step[PN_X] = rows.step[PN_X] / 3;
+    }
+    return true;
+}
+
 static void choose_loops(pn_fold_plan *p) {
     pn_dim kept = innermost(&p->kept), reduced = innermost(&p->reduced);
     int last_kept = p->kept.rank - 1, last_reduced = p->reduced.rank - 1;
@@ -98,6 +123,8 @@ static void choose_loops(pn_fold_plan *p) {
         take_loops(p, true, last_kept, pn_longest(&p->reduced));
     } else if (p->args.kind == PN_FOLD_NOTHING) {
         take_loops(p, true, last_kept, last_reduced);
+    } else if (take_triples(p)) {
+        return;
     } else if (innermost(p->args.nest).step[PN_RESULT]) {
         bool interleaved = runs_on(&reduced, &kept, kept.size) && kept.size * reduced.size >= 96;
         int steps =
@@ -134,7 +161,8 @@ static void choose_copies(pn_fold_plan *p, int64_t most) {
         p->steps = pn_remove(&p->reduced, p->reduced.rank - 1);
         return;
     }
-    int64_t strip = pn_is_small_int(p->summed) && !pn_is_extreme(p->args.kind) ? 32 : 64;
+    // Whole vectors, or pairs of them. The order of float additions follows from this.
+    int64_t strip = pn_is_extreme(p->args.kind) ? 128 : 64;
     while (p->copies * width * size % strip && 2 * p->copies * width <= 512 &&
            8 * p->copies <= p->steps.size)
         p->copies *= 2;
@@ -190,8 +218,9 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     bool interleaved =
         p->result_loop.step[PN_X] && llabs(p->result_loop.step[PN_X]) < llabs(p->steps.step[PN_X]);
     if (staged) rows = interleaved ? 8 : pn_min(rows, stage_room / pn_round_up(p->steps.size, 8));
-    p->tile =
-        whole_samples(p, even_piece(p->result_loop.size, pn_max(1, pn_min(rows, MAX_ROWS)), 1));
+    int64_t granule = p->triples ? 3 : 1;
+    rows = pn_round_up(pn_max(1, pn_min(rows, MAX_ROWS)), granule);
+    p->tile = whole_samples(p, even_piece(p->result_loop.size, rows, granule));
     p->block = pn_min(p->steps.size, staged ? stage_room / p->tile / 8 * 8 : most);
 }
 
@@ -241,6 +270,7 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->counted = args->mask || args->skipna;
     p->inner_results = args->result_group;
     p->steps.size = p->copy_index_step = 0, p->copies = p->run = p->steps_per_row = 1;
+    p->triples = false;
     sort_loops(p);
     join_small_samples(p);
     choose_loops(p);
@@ -255,6 +285,8 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     int64_t all_steps = pn_turns(&p->reduced) * p->steps.size;
     size_blocks(p, all_steps);
     choose_group(p);
+    p->reads_ahead = p->across && !p->stage_x &&
+                     pn_turns(args->nest) * pn_size(args->dtype) >= 3 * PN_CACHE_BYTES;
     p->tiles = pn_ceil_div(p->result_loop.size, p->tile);
     p->units = pn_turns(&p->kept) * p->tiles;
     p->chunks = choose_chunks(p, all_steps);
@@ -263,6 +295,7 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->stops_early = can_stop_early(p);
     if (args->kind == PN_FOLD_NOTHING) return;
     pn_note_schedule(p->across ? "fold: across" : "fold: along");
+    if (p->reads_ahead) pn_note_schedule("fold: reads ahead");
     if (p->stage_x) pn_note_schedule("fold: staged x");
     if (p->stage_mask) pn_note_schedule("fold: staged mask");
 }

@@ -2,19 +2,23 @@
 
 #include <string.h>
 
+#include "core/schedule.h"
 #include "fold/kernels/copy.h"
 
-enum { STAGE_LENGTH = 2048 };
+enum { STAGE_LENGTH = 2048, SPACED_PIECE = 32768 };
 
 typedef struct {
     const pn_apply_plan *plan;
     pn_dim loops[PN_MAX_RANK];
     pn_coefficients stats, pattern;
     void *pattern_scale;
+    bool may_fold;
+    void *pattern_weight, *pattern_bias; // the parameters of a pattern that may not fold them
     pn_place pattern_at;
     int64_t pattern_turns; // of `along`; 0 before the first pattern
     char *raw, *reals;
-    bool from_bytes, converts; // x is in another dtype than y, which the kernel takes, or does not
+    int byte_step; // as in pn_affine_tile
+    bool converts; // x is in another dtype than y, which the kernel does not take
 } applier;
 
 static int64_t pattern_length(const pn_apply_plan *p) {
@@ -27,6 +31,8 @@ static void carve(applier *a, const pn_apply_plan *p, uintptr_t *cursor) {
     a->pattern.factor = pn_carve(cursor, bytes);
     a->pattern.offset = pn_carve(cursor, bytes);
     a->pattern_scale = pn_carve(cursor, bytes);
+    a->pattern_weight = pn_carve(cursor, p->folds_params ? bytes : 0);
+    a->pattern_bias = pn_carve(cursor, p->folds_params ? bytes : 0);
     bool is_direct = p->is_dense && p->args->x_dtype == p->args->y_dtype;
     a->raw = pn_carve(cursor, is_direct ? 0 : STAGE_LENGTH * 8);
     a->reals = pn_carve(cursor, is_direct ? 0 : STAGE_LENGTH * 8);
@@ -58,8 +64,9 @@ static void run_staged(const applier *a, pn_affine_tile t) {
     int x_size = pn_size(args->x_dtype), y_size = pn_size(args->y_dtype);
     int64_t count = t.rows * t.width, y_stride = t.y_stride;
     bool converts = a->converts, stores = converts && args->y_dtype != args->real;
-    char *staged_y = a->from_bytes ? a->reals : a->raw; // never where a narrower x is
+    char *staged_y = a->byte_step ? a->reals : a->raw; // never where a narrower x is
     char *y = t.y;
+    if (t.byte_step) t.byte_step = 1;
     if (step.step[PN_X] != x_size || (converts && t.rows > 1 && t.x_stride != t.width * x_size)) {
         for (int64_t r = 0; r < t.rows; r++)
             PN_KERNEL(pn_copy)(a->raw + r * t.width * x_size, x_size, t.x + r * t.x_stride,
@@ -86,11 +93,26 @@ static void run_staged(const applier *a, pn_affine_tile t) {
                            y_size, y_size, t.width);
 }
 
+// The rows are usually the channels of the same pixels, so they share a piece while it is in cache.
+static void run_spaced(const pn_affine_tile *t) {
+    pn_affine_tile part = *t;
+    int64_t pieces = pn_ceil_div(t->width, SPACED_PIECE);
+    for (int64_t piece = 0, at = 0; piece < pieces; piece++, at += part.width) {
+        part.x = t->x + at * t->byte_step, part.y = t->y + at * (int64_t)sizeof(float);
+        part.width = pn_share_start(t->width, piece + 1, pieces) - at;
+        pn_affine(&part);
+    }
+}
+
 static void run_tile(const applier *a, const pn_affine_tile *t) {
     const pn_apply_plan *p = a->plan;
     pn_dtype real = p->args->real;
     if (p->is_dense && !a->converts) {
         pn_affine(t);
+        return;
+    }
+    if (t->byte_step > 1 && t->width >= PN_MIN_SPACED_ROW) {
+        run_spaced(t);
         return;
     }
     // Rows that interleave in x or y take turns, a piece at a time, while it is in cache.
@@ -114,6 +136,14 @@ static void run_tile(const applier *a, const pn_affine_tile *t) {
 
 // ---- Patterns ----
 
+static void spread_param(void *to, const void *param, const pn_pattern *shape, pn_dtype real) {
+    for (int64_t i = 0; param && i < shape->outer.size; i++)
+        PN_KERNEL(pn_copy)(skip(to, i * shape->inner.size, real), pn_size(real),
+                           skip(param, i * shape->outer.step[PN_PARAM], real),
+                           shape->inner.step[PN_PARAM] * pn_size(real), pn_size(real),
+                           shape->inner.size);
+}
+
 // Writes the entries of `dim` and of the inner loops from `depth` on; returns where they end.
 static int64_t write_pattern(applier *a, int64_t to, pn_place at, pn_dim dim, int depth) {
     const pn_apply_plan *p = a->plan;
@@ -132,6 +162,11 @@ static int64_t write_pattern(applier *a, int64_t to, pn_place at, pn_dim dim, in
         deeper ? dim : pn_single_turn,
         deeper ? p->inner.dims[depth] : dim,
     };
+    if (!a->may_fold) {
+        spread_param(skip(a->pattern_weight, to, real), pattern.weight, &pattern, real);
+        spread_param(skip(a->pattern_bias, to, real), pattern.bias, &pattern, real);
+        pattern.weight = pattern.bias = NULL;
+    }
     PN_REAL_KERNEL(pn_write_pattern, real)(&pattern);
     return to + pattern.outer.size * pattern.inner.size;
 }
@@ -143,6 +178,9 @@ static void write_repeating_pattern(applier *a, pn_place at, int64_t times) {
     pn_repeat(a->pattern.factor, bytes, times);
     pn_repeat(a->pattern.offset, bytes, times);
     if (a->pattern.scale) pn_repeat(a->pattern.scale, bytes, times);
+    if (a->may_fold) return;
+    pn_repeat(a->pattern_weight, bytes, times);
+    if (a->plan->args->bias) pn_repeat(a->pattern_bias, bytes, times);
 }
 
 PN_INLINE pn_coefficients pattern_for(applier *a, pn_place at, pn_dim along) {
@@ -168,29 +206,36 @@ PN_INLINE pn_coefficients pattern_for(applier *a, pn_place at, pn_dim along) {
 PN_INLINE void apply_rows(applier *a, pn_place at, pn_dim rows, pn_dim along) {
     const pn_apply_plan *p = a->plan;
     const pn_norm_args *args = p->args;
-    bool has_params = !(p->patterned && p->params_in_pattern);
-    run_tile(a,
-             &(pn_affine_tile){
-                 .x = (const char *)args->x + at.offset[PN_X],
-                 .y = (char *)args->y + at.offset[PN_Y],
-                 .rows = rows.size,
-                 .width = along.size * p->inner_turns,
-                 .x_stride = rows.step[PN_X],
-                 .y_stride = rows.step[PN_Y],
-                 .dtype = args->y_dtype,
-                 .from_bytes = a->from_bytes,
-                 .activation = args->activation,
-                 .stats = p->patterned ? pattern_for(a, at, along)
-                                       : skip_all(a->stats, at.offset[PN_RESULT], args->real),
-                 .weight = has_params ? skip(args->weight, at.offset[PN_PARAM], args->real) : NULL,
-                 .bias = has_params ? skip(args->bias, at.offset[PN_PARAM], args->real) : NULL,
-                 .stats_by_lane = p->patterned,
-                 .params_by_lane = has_params && along.step[PN_PARAM],
-                 .stats_step = rows.step[PN_RESULT],
-                 .params_step = rows.step[PN_PARAM],
-                 .prefetch = p->prefetch,
-                 .stream = p->stream,
-             });
+    const void *weight = skip(args->weight, at.offset[PN_PARAM], args->real);
+    const void *bias = skip(args->bias, at.offset[PN_PARAM], args->real);
+    bool params_by_lane = along.step[PN_PARAM];
+    if (p->patterned && p->params_in_pattern) {
+        params_by_lane = !a->may_fold;
+        weight = params_by_lane ? a->pattern_weight : NULL;
+        bias = params_by_lane && bias ? a->pattern_bias : NULL;
+    }
+    run_tile(a, &(pn_affine_tile){
+                    .x = (const char *)args->x + at.offset[PN_X],
+                    .y = (char *)args->y + at.offset[PN_Y],
+                    .rows = rows.size,
+                    .width = along.size * p->inner_turns,
+                    .x_stride = rows.step[PN_X],
+                    .y_stride = rows.step[PN_Y],
+                    .dtype = args->y_dtype,
+                    .byte_step = a->byte_step,
+                    .activation = args->activation,
+                    .stats = p->patterned ? pattern_for(a, at, along)
+                                          : skip_all(a->stats, at.offset[PN_RESULT], args->real),
+                    .weight = weight,
+                    .bias = bias,
+                    .stats_by_lane = p->patterned,
+                    .params_by_lane = params_by_lane,
+                    .stats_step = rows.step[PN_RESULT],
+                    .params_step = rows.step[PN_PARAM],
+                    .may_fold = a->may_fold,
+                    .prefetch = p->prefetch,
+                    .stream = p->stream,
+                });
 }
 
 PN_INLINE void apply_plane(applier *a, pn_place at, pn_dim rows, pn_dim along) {
@@ -221,6 +266,15 @@ static void walk(applier *a, const pn_dim *loops, int rank, const pn_place *from
     }
 }
 
+static bool may_fold(const pn_apply_plan *p, const pn_coefficients *stats, int64_t results) {
+    if (!p->folds_params) return true;
+    pn_magnitudes factors =
+        PN_REAL_KERNEL(pn_find_magnitudes, p->args->real)(stats->factor, results);
+    if (pn_may_fold(factors, p->weights, p->greatest_bias, p->args->real)) return true;
+    pn_note_schedule("apply: weights kept apart");
+    return false;
+}
+
 void pn_apply(const pn_apply_plan *p, const pn_unit *unit, const pn_coefficients *stats,
               int64_t begin, int64_t end, int64_t shares, void *scratch) {
     applier a;
@@ -228,8 +282,9 @@ void pn_apply(const pn_apply_plan *p, const pn_unit *unit, const pn_coefficients
     a.plan = p, a.stats = *stats, a.pattern_turns = 0;
     a.pattern.scale = stats->scale ? a.pattern_scale : NULL;
     a.pattern.is_centred = stats->is_centred;
-    a.from_bytes = p->takes_bytes && !stats->scale;
-    a.converts = p->args->x_dtype != p->args->y_dtype && !a.from_bytes;
+    a.byte_step = stats->scale ? 0 : p->byte_step;
+    a.converts = p->args->x_dtype != p->args->y_dtype && !a.byte_step;
+    a.may_fold = may_fold(p, stats, unit->results);
     memcpy(a.loops, p->outer.dims, (size_t)p->outer.rank * sizeof(pn_dim));
     if (p->result_loop >= 0)
         a.loops[p->result_loop].size = unit->results / a.loops[p->result_loop].step[PN_RESULT];

@@ -3,6 +3,7 @@
 
 #include "fold/fold.h"
 #include "norm/kernels/affine.h"
+#include "norm/kernels/folding.h"
 
 enum { PN_MAX_PATTERN = 2048 };
 
@@ -17,9 +18,13 @@ typedef struct {
     int64_t inner_turns;
     pn_dim element; // the strides within a kernel row
     bool patterned, params_in_pattern;
-    int64_t piece;    // turns of `along` in one pattern
-    bool is_dense;    // x and y both are, along a kernel row
-    bool takes_bytes; // the kernel can convert x itself, unless a unit has scales
+    int64_t piece;     // turns of `along` in one pattern
+    bool is_dense;     // x and y both are, along a kernel row
+    int byte_step;     // as in pn_affine_tile, if the kernel can convert x itself where it has no
+                       // scales
+    bool folds_params; // where a unit's factors allow it, given these:
+    pn_magnitudes weights;
+    double greatest_bias;
     int64_t prefetch;
     bool stream;
 } pn_apply_plan;

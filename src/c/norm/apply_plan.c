@@ -1,8 +1,9 @@
+#include "core/schedule.h"
 #include "norm/apply.h"
 #include "platform/dispatch.h"
+#include "platform/pages.h"
 
 enum {
-    STREAMED_ROW_BYTES = 32 << 10,
     MIN_ROW = 16,         // shorter rows are joined, if they follow each other
     MIN_STRIDED_ROW = 8,  // and otherwise a longer loop takes their place
     MIN_REUSED_ROW = 256, // where a pattern is needed anyway, or serves many rows, rows this short
@@ -110,6 +111,38 @@ static void find_special_loops(pn_apply_plan *p, const pn_fold_plan *fold) {
     }
 }
 
+// The kernel takes dense bytes, and one channel of RGB or RGBA pixels.
+static int choose_byte_step(const pn_apply_plan *p) {
+    const pn_norm_args *args = p->args;
+    if (args->x_dtype != PN_U8 || args->y_dtype != PN_F32 || args->weight || args->bias ||
+        args->activation != PN_IDENTITY)
+        return 0;
+    int64_t step = p->element.step[PN_X];
+    bool is_spaced =
+        (step == 3 || step == 4) && !p->patterned && p->element.step[PN_Y] == pn_size(PN_F32);
+    if (is_spaced) pn_note_schedule("apply: one channel of pixels");
+    return is_spaced ? (int)step : 1;
+}
+
+static pn_magnitudes magnitudes_of_param(const pn_norm_args *args, const void *param) {
+    int64_t first = 0, last = 0;
+    for (int d = 0; d < args->nest->rank; d++) {
+        int64_t reach = (args->nest->dims[d].size - 1) * args->nest->dims[d].step[PN_PARAM];
+        first += pn_min(reach, 0), last += pn_max(reach, 0);
+    }
+    return PN_REAL_KERNEL(pn_find_magnitudes, args->real)(
+        (const char *)param + first * pn_size(args->real), last - first + 1);
+}
+
+// A bias alone is safe to fold: adding an offset to it cannot overflow.
+static void measure_params(pn_apply_plan *p, pn_dim along) {
+    const pn_norm_args *args = p->args;
+    p->folds_params = args->weight && (p->patterned ? p->params_in_pattern : !along.step[PN_PARAM]);
+    if (!p->folds_params) return;
+    p->weights = magnitudes_of_param(args, args->weight);
+    p->greatest_bias = args->bias ? magnitudes_of_param(args, args->bias).greatest : 0;
+}
+
 // Streaming loses if y would have stayed in cache, or its pages have just been zeroed. A load also
 // waits for a streamed store whose address has the same low bits. Where y lies just past x within
 // a page, that runs SiLU's long chains one at a time. GELU is too slow to gain at all.
@@ -117,7 +150,12 @@ static bool should_stream(const pn_norm_args *args, int64_t bytes) {
     uintptr_t lead = ((uintptr_t)args->y - (uintptr_t)args->x) % PN_PAGE_BYTES;
     if (args->activation == PN_GELU || (args->activation == PN_SILU && lead && lead < 256))
         return false;
-    return args->y_is_reused && args->x != args->y && bytes >= PN_CACHE_BYTES;
+    if (args->x == args->y || bytes < PN_CACHE_BYTES) return false;
+    // An allocator often hands back memory that it has used before, so only the system can say.
+    const char *middle = args->y;
+    for (int d = 0; d < args->nest->rank; d++)
+        middle += args->nest->dims[d].size / 2 * args->nest->dims[d].step[PN_Y];
+    return pn_is_resident(middle);
 }
 
 void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_plan *fold) {
@@ -130,20 +168,17 @@ void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_pla
     find_special_loops(p, fold);
 
     int size = pn_size(args->y_dtype);
-    p->takes_bytes = args->x_dtype == PN_U8 && args->y_dtype == PN_F32 && !args->weight &&
-                     !args->bias && args->activation == PN_IDENTITY;
+    p->byte_step = choose_byte_step(p);
+    measure_params(p, along);
     p->is_dense = !args->x_is_swapped && p->element.step[PN_X] == pn_size(args->x_dtype) &&
                   p->element.step[PN_Y] == size;
     int64_t bytes = pn_turns(args->nest) * size;
     p->stream = should_stream(args, bytes);
+    if (p->stream) pn_note_schedule("apply: streamed");
     // While a unit is written from cache, the next is fetched, so that reads and writes overlap.
     int64_t next_unit = fold->tiles > 1   ? fold->tile * fold->result_loop.step[PN_X]
                         : fold->kept.rank ? fold->kept.dims[fold->kept.rank - 1].step[PN_X]
                                           : 0;
     bool in_cache = bytes / fold->units <= 4 << 20 && fold->args.kind != PN_FOLD_NOTHING;
     p->prefetch = bytes < PN_CACHE_BYTES ? 0 : in_cache ? next_unit : 2048;
-    // Long rows are folded as fast from memory, unless an activation leaves it idle meanwhile.
-    if (in_cache && !fold->across && fold->steps.size * size >= STREAMED_ROW_BYTES &&
-        args->activation < PN_SILU)
-        p->prefetch = 0;
 }

@@ -69,6 +69,16 @@ PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
     return picked;
 }
 
+PN_INLINE vint vi_load_spaced_bytes(const char *p, int step) {
+    int second = 7 * step - 15; // where the 16 bytes start that end with the last
+    vint bytes = _mm256_loadu2_m128i((const __m128i_u *)(p + second), (const __m128i_u *)p);
+#define SOURCE(i) (~0xff | (i * step - (i < 4 ? 0 : second))) // the top bits select zeros
+    return _mm256_shuffle_epi8(bytes,
+                               _mm256_setr_epi32(SOURCE(0), SOURCE(1), SOURCE(2), SOURCE(3),
+                                                 SOURCE(4), SOURCE(5), SOURCE(6), SOURCE(7)));
+#undef SOURCE
+}
+
 // ---- Integers ----
 
 PN_INLINE vint vi_set(uint64_t value, int bits) {

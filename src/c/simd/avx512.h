@@ -103,6 +103,13 @@ PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
     return _mm512_mask_blend_epi8(is_late, picked, late);
 }
 
+PN_INLINE vint vi_load_spaced_bytes(const char *p, int step) {
+    vint ramp = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    return _mm512_maskz_permutexvar_epi8(0x1111111111111111,
+                                         _mm512_mullo_epi32(ramp, _mm512_set1_epi32(step)),
+                                         vi_load_bytes(p, 15 * step + 1, 64));
+}
+
 // ---- Integers ----
 
 PN_INLINE vint vi_set(uint64_t value, int bits) {

@@ -48,6 +48,14 @@ PN_INLINE void vi_store_low(void *p, vint v, int bytes) {
     }
 }
 
+#define PN_HAS_LOAD_AFRESH
+// 16 aligned bytes into both halves, by loads that the compiler may not hoist or share.
+PN_INLINE vint vi_load_afresh(const void *p) {
+    typedef const volatile uint8x16_t __attribute__((may_alias)) source;
+    uint8x16_t lo = *(source *)p, hi = *(source *)p;
+    return PAIR(lo, hi);
+}
+
 // Arm cores stop allocating cache lines by themselves when they see a long run of stores.
 PN_INLINE void vi_stream_low(void *p, vint v, int bytes) { vi_store_low(p, v, bytes); }
 PN_INLINE void v_fence(void) {}
@@ -63,6 +71,14 @@ PN_INLINE uint8x16_t first_of_structures(const void *p, int step, int bits) {
 }
 PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
     return PAIR(first_of_structures(p, step, bits), first_of_structures(p + 16 * step, step, bits));
+}
+
+PN_INLINE vint vi_load_spaced_bytes(const char *p, int step) {
+    uint32_t second = 7 * step - 15; // where the 16 bytes start that end with the last
+    uint32x4_t source = (uint32x4_t){0, 1, 2, 3} * (uint32_t)step | ~0xffu; // the top bits give 0
+    return PAIR(vqtbl1q_u8(vld1q_u8((const uint8_t *)p), (uint8x16_t)source),
+                vqtbl1q_u8(vld1q_u8((const uint8_t *)p + second),
+                           (uint8x16_t)(source + (4 * step - second))));
 }
 
 // ---- Integers ----
@@ -116,7 +132,7 @@ PN_INLINE vint vi_shift_right(vint v, int shift, int bits) {
 
 PN_INLINE vint vi_slide_down(vint v, int bytes) {
     return bytes == 16  ? PAIR(v.hi, v.lo)
-           : bytes == 8 ? PAIR(vextq_u8(v.lo, v.lo, 8), v.hi)
+           : bytes == 8 ? PAIR(vextq_u8(v.lo, v.lo, 8), vextq_u8(v.hi, v.hi, 8))
                         : vi_shift_right(v, 8 * bytes, 64);
 }
 

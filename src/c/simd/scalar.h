@@ -75,6 +75,12 @@ PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
     return v;
 }
 
+// As many bytes as there are 32-bit lanes, `step` apart, one in each lane. `step` is 3 or 4, and
+// need not be a constant. Memory past the last of them is not touched.
+PN_INLINE vint vi_load_spaced_bytes(const char *p, int step) {
+    EACH_INT(32, (uint8_t)p[(i & 7) * step]);
+}
+
 // ---- Integers ----
 
 PN_INLINE vint vi_set(uint64_t value, int bits) { EACH_INT(bits, value); }
@@ -106,7 +112,8 @@ PN_INLINE vint vi_extreme(vint a, vint b, int bits, bool is_signed, bool greates
 PN_INLINE vint vi_shift_left(vint v, int shift, int bits) { EACH_INT(bits, U(v) << shift); }
 PN_INLINE vint vi_shift_right(vint v, int shift, int bits) { EACH_INT(bits, U(v) >> shift); }
 
-// Brings bytes [bytes, 2 * bytes) to the front, for a power of two. The rest is unspecified.
+// Brings bytes [bytes, 2 * bytes) to the front, for a power of two; if that is less than 16, then
+// within each 16 bytes. The rest is unspecified.
 PN_INLINE vint vi_slide_down(vint v, int bytes) { EACH_INT(8, v.u8[(i + bytes) % 32]); }
 // The first lanes, made `to` bits wide.
 PN_INLINE vint vi_extend(vint v, int bits, int to, bool is_signed) {

@@ -4,13 +4,13 @@
 // Also compiled for: avx512
 #include "fold/kernels/fold.h"
 #include "simd/swap.h"
+#include "simd/triple.h"
 
 // Constants that choose a specialisation. Values are compared as `dtype`, after flipping if
 // `keyed`.
 typedef struct {
     pn_dtype dtype;
     bool greatest, keyed, guarded;
-    bool swapped; // where guarded, known only at run time
 } variant;
 
 typedef struct {
@@ -62,7 +62,7 @@ PN_INLINE vint winner(vint a, vint b, variant k) {
 PN_INLINE vint load(const pn_tile *t, int64_t row, int64_t at, int count, order o, variant k) {
     int size = pn_size(k.dtype);
     vint v = vi_load_some(t->x + row * t->x_stride + at * size, count, lanes_of(k), size);
-    if (size > 1 && k.swapped) v = vi_swap_bytes(v, 8 * size);
+    if (k.guarded && size > 1 && t->swapped) v = vi_swap_bytes(v, 8 * size);
     vint key = to_key(v, o, k);
     if (count != lanes_of(k)) key = vi_select(vi_first_bytes(count * size), key, o.neutral);
     if (!k.guarded) return key;
@@ -86,6 +86,20 @@ PN_INLINE vint winner_of_two(const pn_tile *t, int64_t row, int64_t i, int64_t j
     return winner(a, b, k);
 }
 
+// Brings the winner among the first `bytes` to the front.
+PN_INLINE vint winning_lane(vint v, int bytes, variant k) {
+#pragma GCC unroll 6
+    for (bytes /= 2; bytes >= pn_size(k.dtype); bytes /= 2)
+        v = winner(v, vi_slide_down(v, bytes), k);
+    return v;
+}
+
+// Returns false if the value is a zero whose sign may be wrong.
+PN_INLINE bool store_extreme(char *out, uint64_t word, variant k) {
+    memcpy(out, &word, pn_size(k.dtype));
+    return !may_lose_nan(k) || word << (65 - 8 * pn_size(k.dtype));
+}
+
 // Vectors may overlap, as seeing an element twice changes nothing. Returns false if the row needs
 // the keyed comparison, for its NaN or for the sign of its zero.
 PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, variant k) {
@@ -96,7 +110,8 @@ PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, varia
         a = load(t, row, 0, (int)t->width & (lanes - 1), o, k);
         if (may_lose_nan(k)) nan = either_is_nan(a, a, k);
     } else {
-        vint b = a = winner_of_two(t, row, 0, last, &nan, o, k);
+        // The last vector waits its turn: a jump to it would throw the hardware prefetcher off.
+        vint b = a = winner_of_two(t, row, 0, 0, &nan, o, k);
         if (last > 16 * lanes) i -= (uintptr_t)(t->x + row * t->x_stride) % VECTOR_BYTES / size;
         int64_t stream = pn_stream_bytes((t->width - i) * size) / size;
         for (int64_t end = i + stream; i < end; i += CACHE_LINE / size) {
@@ -116,14 +131,61 @@ PN_INLINE bool fold_row(const pn_tile *t, int64_t row, char *out, order o, varia
         }
         for (; i < last; i += 2 * lanes)
             a = winner(a, winner_of_two(t, row, i, pn_min(i + lanes, last), &nan, o, k), k);
-        a = winner(a, b, k);
+        a = winner(a, winner(b, winner_of_two(t, row, last, last, &nan, o, k), k), k);
     }
-#pragma GCC unroll 6
-    for (int bytes = VECTOR_BYTES / 2; bytes >= size; bytes /= 2)
-        a = winner(a, vi_slide_down(a, bytes), k);
-    uint64_t word = vi_first_word(from_key(a, o, k));
-    memcpy(out, &word, size);
-    return !may_lose_nan(k) || (word << (65 - 8 * size) && !vi_any(nan));
+    uint64_t word = vi_first_word(from_key(winning_lane(a, VECTOR_BYTES, k), o, k));
+    return store_extreme(out, word, k) && !(may_lose_nan(k) && vi_any(nan));
+}
+
+// Finding the winning lane is most of a short row's work, so this many rows share it: they are
+// folded until each has 16 bytes of one vector.
+enum { SHARING_ROWS = VECTOR_BYTES / 16, SHORT_ROW_VECTORS = 16 };
+
+PN_INLINE vint fold_halves(vint a, vint b, variant k) {
+    return winner(vi_join(a, b, 0), vi_join(a, b, 1), k);
+}
+
+// As fold_row, for rows of a vector or more.
+PN_INLINE bool fold_short_rows(const pn_tile *t, int64_t row, char *out, order o, variant k) {
+    int64_t lanes = lanes_of(k), last = t->width - lanes;
+    vint nan = vi_zero(), best[4];
+#define EACH_ROW(r) _Pragma("GCC unroll 4") for (int r = 0; r < SHARING_ROWS; r++)
+    EACH_ROW(r) best[r] = winner_of_two(t, row + r, 0, last, &nan, o, k);
+    for (int64_t i = lanes; i < last; i += 2 * lanes) EACH_ROW(r)
+    best[r] = winner(best[r], winner_of_two(t, row + r, i, pn_min(i + lanes, last), &nan, o, k), k);
+    if (SHARING_ROWS == 4)
+        best[0] = fold_halves(best[0], best[2], k), best[1] = fold_halves(best[1], best[3], k);
+    char all[VECTOR_BYTES];
+    vi_store(all, winning_lane(fold_halves(best[0], best[1], k), 16, k));
+    bool is_right = !(may_lose_nan(k) && vi_any(nan));
+    EACH_ROW(r)
+    is_right &=
+        store_extreme(out + r * pn_size(k.dtype), load_word(all + 16 * r, pn_size(k.dtype)), k);
+#undef EACH_ROW
+    return is_right;
+}
+
+// Three accumulators span a whole number of pixels, so the channels are separated only at the end.
+PN_INLINE void fold_triples(const pn_tile *t, int64_t row, char *out, order o, variant k) {
+    int size = pn_size(k.dtype), lanes = lanes_of(k);
+    vtriple best = {{o.neutral, o.neutral, o.neutral}};
+    int64_t at = 0;
+#define EACH_OF_THREE(i) _Pragma("GCC unroll 3") for (int i = 0; i < 3; i++)
+    for (; at + 3 * lanes <= t->width; at += 3 * lanes) {
+        v_read_ahead(t->x + row * t->x_stride + at * size, 3 * VECTOR_BYTES);
+        EACH_OF_THREE(i)
+        best.at[i] = winner(best.at[i], load(t, row, at + i * lanes, lanes, o, k), k);
+    }
+    EACH_OF_THREE(i) {
+        int count = (int)pn_min(t->width - at - i * lanes, lanes);
+        if (count > 0)
+            best.at[i] = winner(best.at[i], load(t, row, at + i * lanes, count, o, k), k);
+    }
+    best = separate_channels(best, 8 * size);
+    EACH_OF_THREE(c)
+    store_extreme(out + c * size,
+                  vi_first_word(from_key(winning_lane(best.at[c], VECTOR_BYTES, k), o, k)), k);
+#undef EACH_OF_THREE
 }
 
 // ---- Across rows ----
@@ -133,6 +195,7 @@ PN_INLINE void fold_strip(const pn_tile *t, int64_t row, int64_t end, int64_t at
                           bool pair, bool resume, char *extremes, order o, variant k) {
     int size = pn_size(k.dtype), lanes = lanes_of(k);
     char *out = extremes + at * size;
+    if (pair) pn_prefetch_strip(t, row, end, at * size, 2 * VECTOR_BYTES);
     vint a = resume ? to_key(vi_load(out), o, k) : o.neutral;
     vint b = resume && pair ? to_key(vi_load(out + VECTOR_BYTES), o, k) : o.neutral;
     for (; pair && !k.guarded && row + 4 <= end; row += 4) {
@@ -156,20 +219,28 @@ PN_INLINE void fold_strip(const pn_tile *t, int64_t row, int64_t end, int64_t at
     if (pair) vi_store(out + VECTOR_BYTES, from_key(b, o, k));
 }
 
-// Returns how many rows it has folded.
-PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, char *out, variant k) {
-    const pn_tile t = *tile; // a copy, which stores to the results cannot alias
-    int lanes = lanes_of(k), bits = 8 * pn_size(k.dtype);
+PN_INLINE order order_of(const pn_tile *t, bool greatest, variant k) {
+    int bits = 8 * pn_size(k.dtype);
     uint64_t top = 1ull << (bits - 1);
     uint64_t flip = !k.keyed ? 0
                     : pn_is_float(k.dtype)
                         ? (greatest ? top : 0)
-                        : (pn_is_signed_int(t.dtype) ? 0 : top) ^ (greatest ? ~0ull : 0);
-    order o = {vi_set(flip, bits), t.skipna ? vi_ones() : vi_zero(),
-               vi_set(pn_neutral_extreme(k.keyed ? t.dtype : k.dtype, greatest) ^ flip, bits)};
+                        : (pn_is_signed_int(t->dtype) ? 0 : top) ^ (greatest ? ~0ull : 0);
+    return (order){vi_set(flip, bits), t->skipna ? vi_ones() : vi_zero(),
+                   vi_set(pn_neutral_extreme(k.keyed ? t->dtype : k.dtype, greatest) ^ flip, bits)};
+}
+
+// Returns how many rows it has folded.
+PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, char *out, variant k) {
+    const pn_tile t = *tile; // a copy, which stores to the results cannot alias
+    int lanes = lanes_of(k), size = pn_size(k.dtype);
+    order o = order_of(&t, greatest, k);
     int64_t r = 0;
     if (!t.across) {
-        while (r < t.rows && fold_row(&t, r, out + r * (bits / 8), o, k)) r++;
+        if (!k.keyed && t.width >= lanes && t.width <= SHORT_ROW_VECTORS * lanes)
+            while (r + SHARING_ROWS <= t.rows && fold_short_rows(&t, r, out + r * size, o, k))
+                r += SHARING_ROWS;
+        while (r < t.rows && fold_row(&t, r, out + r * size, o, k)) r++;
         return r;
     }
     for (; r < t.rows && !may_lose_nan(k); r += t.group, resume = true) {
@@ -183,8 +254,9 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
 }
 
 #define FOLD(dtype, greatest_, keyed, guarded)                                                     \
-    fold_tile(t, greatest, resume, out,                                                            \
-              (variant){dtype, greatest_, keyed, guarded, guarded && t->swapped})
+    fold_tile(t, greatest, resume, out, (variant){dtype, greatest_, keyed, guarded})
+
+static bool is_guarded(const pn_tile *t) { return t->mask || t->skipna || t->swapped; }
 
 static int64_t fold_unkeyed(const pn_tile *t, bool greatest, bool resume, char *out) {
 #define CASE(dtype)                                                                                \
@@ -202,16 +274,7 @@ static int64_t fold_unkeyed(const pn_tile *t, bool greatest, bool resume, char *
 }
 
 static int64_t fold_keyed(const pn_tile *t, bool greatest, bool resume, char *out) {
-    bool guarded = t->mask || t->skipna;
-#define SWAPPED(dtype)                                                                             \
-    fold_tile(t, greatest, resume, out, (variant){dtype, false, true, false, true})
-    if (t->swapped && !guarded) {
-        if (t->dtype == PN_F32) return SWAPPED(PN_F32);
-        if (t->dtype == PN_F64) return SWAPPED(PN_F64);
-        if (t->dtype == PN_I16 || t->dtype == PN_U16) return SWAPPED(PN_I16);
-        guarded = true;
-    }
-#undef SWAPPED
+    bool guarded = is_guarded(t);
 #define EITHER(dtype) (guarded ? FOLD(dtype, false, true, true) : FOLD(dtype, false, true, false))
     switch (t->dtype) {
     case PN_F16:
@@ -229,8 +292,20 @@ static int64_t fold_keyed(const pn_tile *t, bool greatest, bool resume, char *ou
 #undef EITHER
 }
 
+PN_INLINE void fold_pixel_rows(pn_tile t, bool greatest, char *out, pn_dtype key) {
+    variant k = {key, .keyed = true};
+    order o = order_of(&t, greatest, k);
+    for (int64_t r = 0; r < t.rows; r++) fold_triples(&t, r, out + 3 * r * pn_size(key), o, k);
+}
+
 void PN_DEFINE_KERNEL(pn_find_extremes)(const pn_tile *t, bool greatest, bool resume, char *out) {
-    int64_t done = t->mask || t->skipna || t->swapped ? 0 : fold_unkeyed(t, greatest, resume, out);
+    if (t->triples) {
+        if (pn_size(t->dtype) == 1) fold_pixel_rows(*t, greatest, out, PN_I8);
+        if (pn_size(t->dtype) == 2) fold_pixel_rows(*t, greatest, out, PN_I16);
+        if (pn_size(t->dtype) == 4) fold_pixel_rows(*t, greatest, out, PN_F32);
+        return;
+    }
+    int64_t done = is_guarded(t) ? 0 : fold_unkeyed(t, greatest, resume, out);
     if (done == t->rows) return;
     pn_tile rest = *t;
     rest.x += done * t->x_stride, rest.rows -= done;

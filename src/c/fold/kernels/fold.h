@@ -14,11 +14,30 @@ typedef struct {
     bool across, skipna;
     bool swapped; // each element's bytes are in reverse order
     int group;    // across rows, how many are read side by side: a power of two
+    // Along rows, three channels may alternate, each with its own result. Only for what
+    // pn_takes_triples allows, without a mask, skipna or swapped bytes.
+    bool triples;
+    // Across rows that come from memory, how far from x the next tile starts; otherwise 0.
+    int64_t next_tile;
 } pn_tile;
 
 // Whether the kernels take a swapped tile. The sums do for the dtypes that files commonly hold.
 PN_INLINE bool pn_kernels_can_swap(pn_dtype dtype, bool compares) {
     return compares || dtype == PN_F32 || dtype == PN_F64 || pn_is_small_int(dtype);
+}
+
+PN_INLINE bool pn_takes_triples(pn_dtype dtype, bool for_extremes) {
+    return (dtype >= PN_U8 && dtype <= PN_I16) || (for_extremes && dtype == PN_F32);
+}
+
+// A strip is a short piece of each of a group's rows, a pattern that hardware prefetchers follow
+// badly. So whatever reads `bytes` at `start` in rows [row, end) asks for the next group's.
+PN_INLINE void pn_prefetch_strip(const pn_tile *t, int64_t row, int64_t end, int64_t start,
+                                 int bytes) {
+    if (!t->next_tile) return;
+    uintptr_t p = (uintptr_t)t->x + start + (end < t->rows ? end * t->x_stride : t->next_tile);
+    for (; row < end; row++, p += t->x_stride)
+        for (int line = 0; line < bytes; line += 64) __builtin_prefetch((char *)(p + line), 0, 2);
 }
 
 // A long row is read as four streams side by side, which memory serves a quarter faster than one.

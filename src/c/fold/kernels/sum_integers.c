@@ -3,6 +3,7 @@
 // Also compiled for: avx512 neon_dot
 #include "fold/kernels/fold.h"
 #include "simd/swap.h"
+#include "simd/triple.h"
 
 // Constants that choose a specialisation.
 typedef struct {
@@ -17,7 +18,7 @@ PN_INLINE vint load(const char *x, const uint8_t *mask, int64_t at, int count, v
     int size = k.bits / 8, lanes = VECTOR_BYTES / size;
     vint v = vi_load_some(x + at * size, count, lanes, size);
     if (k.recoded)
-        v = size == 1 ? vi_extreme(v, vi_set(1, 8), 8, false, false) : vi_swap_bytes(v, 16);
+        v = k.bits == 8 ? vi_extreme(v, vi_set(1, 8), 8, false, false) : vi_swap_bytes(v, 16);
     v = vi_xor(v, flip);
     if (k.masked) return vi_and_not(v, *dropped = vi_load_unselected(mask + at, count, k.bits));
     return count == lanes ? v : vi_and(v, vi_first_bytes(count * size));
@@ -38,9 +39,7 @@ typedef struct {
     vint sum, squares, kept;
 } totals;
 
-PN_INLINE totals add_to_totals(totals s, const char *x, const uint8_t *mask, int64_t at, int count,
-                               vint flip, variant k) {
-    vint dropped = vi_zero(), v = load(x, mask, at, count, flip, &dropped, k);
+PN_INLINE totals add_values(totals s, vint v, vint dropped, variant k) {
     vint kept = vi_and_not(vi_set(1, k.bits), dropped);
     if (k.bits == 8) {
         s.sum = vi_total_u8(s.sum, v);
@@ -54,8 +53,25 @@ PN_INLINE totals add_to_totals(totals s, const char *x, const uint8_t *mask, int
     return s;
 }
 
+PN_INLINE totals add_to_totals(totals s, const char *x, const uint8_t *mask, int64_t at, int count,
+                               vint flip, variant k) {
+    vint dropped = vi_zero(), v = load(x, mask, at, count, flip, &dropped, k);
+    return add_values(s, v, dropped, k);
+}
+
+PN_INLINE void store_totals(const pn_sums *out, int64_t result, totals s, variant k) {
+    int32_t sum = (int32_t)vi_sum_lanes(s.sum, 32);
+    out->sum[result] = sum;
+    if (k.squares) {
+        uint64_t squares = vi_sum_lanes(s.squares, 4 * k.bits);
+        if (k.bits == 8) squares = (uint32_t)(squares + (uint64_t)sum * PN_SQUARES_BIAS);
+        out->squares[result] = (double)(int64_t)squares;
+    }
+    if (k.masked) out->count[result] = (int32_t)vi_sum_lanes(s.kept, 32);
+}
+
 PN_INLINE void sum_rows(const pn_tile *t, const pn_sums *out, vint flip, variant k) {
-    int lanes = VECTOR_BITS / k.bits, wide = 4 * k.bits;
+    int lanes = VECTOR_BITS / k.bits;
     for (int64_t r = 0; r < t->rows; r++) {
         const char *x = t->x + r * t->x_stride;
         const uint8_t *mask = k.masked ? t->mask + r * t->mask_stride : NULL;
@@ -78,14 +94,40 @@ PN_INLINE void sum_rows(const pn_tile *t, const pn_sums *out, vint flip, variant
         }
         if (i + lanes <= width) a = add_to_totals(a, x, mask, i, lanes, flip, k), i += lanes;
         if (i < width) b = add_to_totals(b, x, mask, i, (int)(width - i) & (lanes - 1), flip, k);
-        int32_t sum = (int32_t)vi_sum_lanes(vi_add(a.sum, b.sum, 32), 32);
-        out->sum[r] = sum;
-        if (k.squares) {
-            uint64_t squares = vi_sum_lanes(vi_add(a.squares, b.squares, wide), wide);
-            if (k.bits == 8) squares = (uint32_t)(squares + (uint64_t)sum * PN_SQUARES_BIAS);
-            out->squares[r] = (double)(int64_t)squares;
+        store_totals(out, r,
+                     (totals){vi_add(a.sum, b.sum, 32), vi_add(a.squares, b.squares, 4 * k.bits),
+                              vi_add(a.kept, b.kept, 32)},
+                     k);
+    }
+}
+
+// `count` elements from `at` on, of which it takes up to three vectors.
+PN_INLINE void add_triple(totals *s, const char *x, int64_t at, int count, vint flip, variant k) {
+    int lanes = VECTOR_BITS / k.bits;
+    vtriple v;
+#pragma GCC unroll 3
+    for (int i = 0; i < 3; i++) {
+        int some = (int)pn_min(count - i * lanes, lanes);
+        v.at[i] = some > 0 ? load(x, NULL, at + i * lanes, some, flip, NULL, k) : vi_zero();
+    }
+    v = separate_channels(v, k.bits);
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; c++) s[c] = add_values(s[c], v.at[c], vi_zero(), k);
+}
+
+PN_INLINE void sum_triples(const pn_tile *t, const pn_sums *out, vint flip, variant k) {
+    int step = 3 * VECTOR_BITS / k.bits;
+    for (int64_t r = 0; r < t->rows; r++) {
+        const char *x = t->x + r * t->x_stride;
+        totals none = {vi_zero(), vi_zero(), vi_zero()}, s[3] = {none, none, none};
+        int64_t i = 0;
+        for (; i + step <= t->width; i += step) {
+            v_read_ahead(x + i * (k.bits / 8), 3 * VECTOR_BYTES);
+            add_triple(s, x, i, step, flip, k);
         }
-        if (k.masked) out->count[r] = (int32_t)vi_sum_lanes(vi_add(a.kept, b.kept, 32), 32);
+        if (i < t->width) add_triple(s, x, i, (int)(t->width - i), flip, k);
+#pragma GCC unroll 3
+        for (int c = 0; c < 3; c++) store_totals(out, 3 * r + c, s[c], k);
     }
 }
 
@@ -137,6 +179,8 @@ PN_INLINE vint load_row(const pn_tile *t, int64_t row, int64_t at, int count, vi
 
 PN_INLINE void sum_strip(const pn_tile *t, int64_t row, int64_t rows, int64_t at, int count,
                          strip *kept, vint flip, variant k) {
+    if (at * (k.bits / 8) % CACHE_LINE == 0)
+        pn_prefetch_strip(t, row, row + rows, at * (k.bits / 8), CACHE_LINE);
     widened zero = {vi_zero(), vi_zero()};
     strip s = {row ? kept->sum : zero, k.squares && row ? kept->squares0 : zero,
                k.squares && row ? kept->squares1 : zero,
@@ -211,17 +255,21 @@ PN_INLINE void sum_tile(const pn_tile *tile, const pn_sums *sums, variant k) {
     int top_bit = 1 << (k.bits - 1);
     int bias = top_bit * (loop_is_signed - pn_is_signed_int(t.dtype));
     vint flip = vi_set(bias ? top_bit : 0, k.bits);
-    bool flips =
-        bias || k.masked || k.recoded; // only the commonest loops have a copy that does not
-    if (t.across && flips)
-        sum_across(&t, &out, out.scratch, flip, k);
-    else if (t.across)
+    // Only the commonest cases get a copy of their loop that flips nothing.
+    bool is_common = !k.masked && !k.recoded && !bias;
+    if (t.across && is_common)
         sum_across(&t, &out, out.scratch, vi_zero(), k);
-    else if (flips)
-        sum_rows(&t, &out, flip, k);
-    else
+    else if (t.across)
+        sum_across(&t, &out, out.scratch, flip, k);
+    else if (t.triples && !k.masked && !k.recoded)
+        sum_triples(&t, &out, flip, k);
+    else if (is_common)
         sum_rows(&t, &out, vi_zero(), k);
-    if (bias) remove_bias(&out, t.across ? t.width : t.rows, t.across ? t.rows : t.width, bias, k);
+    else
+        sum_rows(&t, &out, flip, k);
+    int channels = t.triples ? 3 : 1;
+    if (bias && t.across) remove_bias(&out, t.width, t.rows, bias, k);
+    if (bias && !t.across) remove_bias(&out, t.rows * channels, t.width / channels, bias, k);
 }
 
 PN_INLINE void sum_width(const pn_tile *t, const pn_sums *out, int bits) {

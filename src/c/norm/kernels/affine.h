@@ -15,18 +15,24 @@ typedef struct {
     bool is_centred; // every minus_pivot is -0
 } pn_coefficients;
 
+enum { PN_MIN_SPACED_ROW = 16 };
+
 typedef struct {
     const char *x;
     char *y; // x itself, or disjoint from it
     int64_t rows, width, x_stride, y_stride;
-    pn_dtype dtype;  // of x and y: the precision, or a half type if that is float32
-    bool from_bytes; // x is uint8 instead. Only for float32, with no scale, parameter or activation
+    pn_dtype dtype; // of x and y: the precision, or a half type if that is float32
+    // If not 0, x is uint8 instead, with its elements this far apart: 1, or 3 or 4 in rows of
+    // PN_MIN_SPACED_ROW or more that have their own statistics. Only for float32, with no scale,
+    // parameter or activation.
+    int byte_step;
     pn_activation activation;
     pn_coefficients stats;
     const void *weight, *bias; // each may be NULL
     // Each set has one entry per column if `by_lane`, and otherwise one per row, `step` apart.
     bool stats_by_lane, params_by_lane;
     int64_t stats_step, params_step;
+    bool may_fold;    // a row's weight and bias into its factor and offset: see folding.h
     int64_t prefetch; // how far from x the data lies that is wanted next, in bytes
     bool stream;      // write y past the caches
 } pn_affine_tile;
@@ -39,7 +45,7 @@ PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f32);
 PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f64);
 
 static inline void pn_affine(const pn_affine_tile *tile) {
-    pn_affine_kernel *kernel = tile->from_bytes         ? PN_KERNEL(pn_affine_bytes)
+    pn_affine_kernel *kernel = tile->byte_step          ? PN_KERNEL(pn_affine_bytes)
                                : tile->dtype == PN_F16  ? PN_KERNEL(pn_affine_f16)
                                : tile->dtype == PN_BF16 ? PN_KERNEL(pn_affine_bf16)
                                                         : PN_REAL_KERNEL(pn_affine, tile->dtype);

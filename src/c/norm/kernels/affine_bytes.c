@@ -2,7 +2,9 @@
 #include "norm/kernels/affine_loops.h"
 
 void PN_DEFINE_KERNEL(pn_affine_bytes)(const pn_affine_tile *tile) {
-    if (tile->stats_by_lane)
+    if (tile->byte_step > 1)
+        apply_tile(tile, (variant){PN_F32, FOLDED, .from_bytes = true, .is_spaced = true});
+    else if (tile->stats_by_lane)
         apply_tile(tile, (variant){PN_F32, LANE_STATS, .from_bytes = true});
     else
         apply_tile(tile, (variant){PN_F32, FOLDED, .from_bytes = true});

@@ -4,7 +4,7 @@
 #include "norm/kernels/affine.h"
 #include "simd/activation.h"
 
-enum { LONG_ROW = 64 * LANES }; // repays one more vector, to align the stores
+enum { LONG_ROW_BYTES = 2048 }; // repays one more vector, to align the stores
 
 // Where the coefficients come from.
 typedef enum {
@@ -21,15 +21,30 @@ typedef struct {
     pn_dtype dtype;
     form form;
     pn_activation activation;
-    bool is_centred, from_bytes;
+    bool is_centred;
+    bool from_bytes, is_spaced; // x is uint8, and its elements are not adjacent
+    int height;                 // of a band: the rows that are computed side by side
 } variant;
 
 PN_INLINE pn_dtype x_dtype(variant k) { return k.from_bytes ? PN_U8 : k.dtype; }
 PN_INLINE bool is_light(variant k) { return k.form != ANY && k.activation == PN_IDENTITY; }
 
+// Rows that are computed side by side load each coefficient once between them. That halves the
+// traffic of weights too long for the L1 cache. An activation has no registers to spare for it.
+PN_INLINE int band_height(variant k) {
+    return is_light(k) && k.form != FOLDED && !k.from_bytes ? 2 : 1;
+}
+
+// A step loads all its vectors before it stores any, which an in-order core needs to overlap them.
+// It has as many as fit the registers.
+PN_INLINE int vectors_per_step(variant k) {
+    return k.form == ANY ? 1 : k.activation < PN_SILU ? MAX_BATCH : ACTIVATION_BATCH;
+}
+
 // What is constant along one row.
 typedef struct {
     const char *x;
+    char *y;
     vreal scale, minus_pivot, factor, offset, weight, bias;
 } row;
 
@@ -55,53 +70,53 @@ PN_INLINE row_params row_params_of(const pn_affine_tile *t) {
                         t->weight ? step : 0, t->bias ? step : 0};
 }
 
-PN_INLINE row start_row(const pn_affine_tile *t, row_params params, int64_t r, variant k) {
+PN_INLINE void start_row(row *c, const pn_affine_tile *t, row_params params, int64_t r, variant k) {
     int64_t step = k.form == ANY && t->stats_by_lane ? 0 : t->stats_step;
-    row c = {t->x + r * t->x_stride,
-             k.form == ANY && t->stats.scale ? entry(t->stats.scale, r, step) : v_set(1),
-             entry(t->stats.minus_pivot, r, step),
-             entry(t->stats.factor, r, step),
-             entry(t->stats.offset, r, step),
-             entry(params.weight, r, params.weight_step),
-             entry(params.bias, r, params.bias_step)};
-    if (k.form == FOLDED || (k.form == ANY && !t->stats_by_lane && !t->params_by_lane)) {
-        c.factor = v_mul(c.factor, c.weight), c.offset = v_fma(c.offset, c.weight, c.bias);
-        c.weight = v_set(1), c.bias = v_set(0);
+    c->x = t->x + r * t->x_stride, c->y = t->y + r * t->y_stride;
+    c->scale = k.form == ANY && t->stats.scale ? entry(t->stats.scale, r, step) : v_set(1);
+    c->minus_pivot = entry(t->stats.minus_pivot, r, step);
+    c->factor = entry(t->stats.factor, r, step);
+    c->offset = entry(t->stats.offset, r, step);
+    c->weight = entry(params.weight, r, params.weight_step);
+    c->bias = entry(params.bias, r, params.bias_step);
+    if (k.form == FOLDED ||
+        (k.form == ANY && t->may_fold && !t->stats_by_lane && !t->params_by_lane)) {
+        c->factor = v_mul(c->factor, c->weight), c->offset = v_fma(c->offset, c->weight, c->bias);
+        c->weight = v_set(1), c->bias = v_set(0);
     }
-    return c;
 }
 
-PN_INLINE vreal normalise(const pn_affine_tile *t, row c, int64_t at, int count, variant k) {
+PN_INLINE vreal load_x(const pn_affine_tile *t, const char *x, int64_t at, int count, variant k) {
+#if PN_REAL_BITS == 32
+    if (k.is_spaced)
+        return vf32_from_i32(vi_load_spaced_bytes(x + at * t->byte_step, t->byte_step));
+#endif
+    (void)t;
+    return v_load(x + at * pn_size(x_dtype(k)), x_dtype(k), count);
+}
+
+// `n` vectors of `count` elements from column `at` on, numbered down each of the band's columns.
+PN_INLINE void compute(vreal *v, const pn_affine_tile *t, const row *band, int64_t at, int n,
+                       int count, variant k) {
     bool any = k.form == ANY;
-    if (any ? t->stats_by_lane : k.form == LANE_STATS || k.form == LANE_STATS_PARAMS) {
-        c.minus_pivot = entries(t->stats.minus_pivot, at, count);
-        c.factor = entries(t->stats.factor, at, count);
-        c.offset = entries(t->stats.offset, at, count);
-        if (any && t->stats.scale) c.scale = entries(t->stats.scale, at, count);
-    }
-    if (any ? t->params_by_lane && t->weight : k.form == LANE_WEIGHT || k.form == LANE_PARAMS)
-        c.weight = entries(t->weight, at, count);
-    if (any ? t->params_by_lane && t->bias : k.form == LANE_PARAMS)
-        c.bias = entries(t->bias, at, count);
-
-    vreal v = v_load(c.x + at * pn_size(x_dtype(k)), x_dtype(k), count);
-    if (!k.is_centred) v = v_add(any ? v_mul(v, c.scale) : v, c.minus_pivot);
-    v = v_fma(v, c.factor, c.offset);
-    if (k.form == LANE_WEIGHT) v = v_mul(v, c.weight);
-    if (k.form >= LANE_PARAMS) v = v_fma(v, c.weight, c.bias);
-    return v;
-}
-
-// `n` vectors from `at` on, of `count` elements each.
-PN_INLINE vbatch compute_batch(const pn_affine_tile *t, row c, int64_t at, int n, int count,
-                               variant k) {
-    vbatch v = {0};
-    EACH_VECTOR(i) v.at[i] = normalise(t, c, at + i * LANES, count, k);
-    return activate(v, n, k.form == ANY ? t->activation : k.activation);
-}
-
-PN_INLINE vreal compute(const pn_affine_tile *t, row c, int64_t at, int count, variant k) {
-    return compute_batch(t, c, at, 1, count, k).at[0];
+    bool lane_stats = any ? t->stats_by_lane : k.form == LANE_STATS || k.form == LANE_STATS_PARAMS;
+    bool lane_weight = any ? t->params_by_lane && t->weight : k.form != LANE_STATS_PARAMS;
+    bool lane_bias = any ? t->params_by_lane && t->bias : k.form == LANE_PARAMS;
+#define COLUMN (at + i / k.height * LANES)
+#define STAT(name, by_lane)                                                                        \
+    (by_lane ? entries(t->stats.name, COLUMN, count) : band[i % k.height].name)
+#define PARAM(name, by_lane) (by_lane ? entries(t->name, COLUMN, count) : band[i % k.height].name)
+    STEP(v[i] = load_x(t, band[i % k.height].x, COLUMN, count, k));
+    if (any) STEP(v[i] = v_mul(v[i], STAT(scale, lane_stats && t->stats.scale)));
+    if (!k.is_centred) STEP(v[i] = v_add(v[i], STAT(minus_pivot, lane_stats)));
+    STEP(v[i] = v_fma(v[i], STAT(factor, lane_stats), STAT(offset, lane_stats)));
+    if (k.form == LANE_WEIGHT) STEP(v[i] = v_mul(v[i], PARAM(weight, true)));
+    if (k.form >= LANE_PARAMS)
+        STEP(v[i] = v_fma(v[i], PARAM(weight, lane_weight), PARAM(bias, lane_bias)));
+#undef COLUMN
+#undef STAT
+#undef PARAM
+    activate(v, n, any ? t->activation : k.activation);
 }
 
 PN_INLINE vint encode(vreal v, variant k) {
@@ -114,92 +129,127 @@ PN_INLINE vint encode(vreal v, variant k) {
     return v_encode(v, k.dtype);
 }
 
-PN_INLINE void put(char *y, int64_t at, vreal v, bool stream, variant k) {
+PN_INLINE void put(const row *band, int64_t at, const vreal *v, int n, bool stream, variant k) {
     int size = pn_size(k.dtype);
-    if (stream)
-        vi_stream_low(y + at * size, encode(v, k), LANES * size);
-    else
-        vi_store_low(y + at * size, encode(v, k), LANES * size);
+    EACH_VECTOR(i) {
+        char *y = band[i % k.height].y + (at + i / k.height * LANES) * size;
+        if (stream)
+            vi_stream_low(y, encode(v[i], k), LANES * size);
+        else
+            vi_store_low(y, encode(v[i], k), LANES * size);
+    }
+}
+
+PN_INLINE void prefetch(const pn_affine_tile *t, const row *band, int64_t at, int columns,
+                        variant k) {
+    int size = pn_size(x_dtype(k));
+    for (int r = 0; r < k.height; r++)
+        for (int line = 0; line < columns * size; line += CACHE_LINE)
+            v_prefetch(band[r].x + at * size, t->prefetch + line);
 }
 
 // Whole vectors from `at` on.
-PN_INLINE void apply_vectors(const pn_affine_tile *t, row c, char *y, int64_t at, bool is_plain,
+PN_INLINE void apply_vectors(const pn_affine_tile *t, const row *band, int64_t at, bool prefetches,
                              bool stream, variant k) {
-    // A step loads all its vectors before it stores any, which an in-order core needs to overlap
-    // them. It has as many as fit the registers.
-    int n = k.form == ANY ? 1 : k.activation < PN_SILU || VECTOR_BYTES == 64 ? 4 : 2;
-    int x_size = pn_size(x_dtype(k));
-    for (; at + n * LANES <= t->width; at += n * LANES) {
-        for (int line = 0; !is_plain && line < n * LANES * x_size; line += CACHE_LINE)
-            v_prefetch(c.x + at * x_size, t->prefetch + line);
-        vbatch v = compute_batch(t, c, at, n, LANES, k);
-        EACH_VECTOR(i) put(y, at + i * LANES, v.at[i], stream, k);
+    int n = vectors_per_step(k), columns = n / k.height * LANES;
+    vreal v[MAX_BATCH];
+    for (; at + columns <= t->width; at += columns) {
+        if (prefetches && !k.is_spaced) prefetch(t, band, at, columns, k);
+        compute(v, t, band, at, n, LANES, k), put(band, at, v, n, stream, k);
     }
-    for (; n > 1 && at + LANES <= t->width; at += LANES)
-        put(y, at, compute(t, c, at, LANES, k), stream, k);
+    for (; columns > LANES && at + LANES <= t->width; at += LANES)
+        compute(v, t, band, at, k.height, LANES, k), put(band, at, v, k.height, stream, k);
 }
 
 // The first and last vectors overlap the aligned ones between them. They are computed before
-// those and stored after, so that y may be x.
-PN_INLINE void apply_row(const pn_affine_tile *t, row c, char *y, bool is_plain, variant k) {
+// those and stored after, so that y may be x. A plain band neither aligns nor streams.
+PN_INLINE void apply_band(const pn_affine_tile *t, const row *band, bool is_plain, variant k) {
     int size = pn_size(k.dtype);
-    bool stream = !is_plain && PN_CAN_STREAM && t->stream && (uintptr_t)y % size == 0;
-    int alignment = stream                                                  ? 16
-                    : !is_plain && k.form == FOLDED && t->width >= LONG_ROW ? LANES * size
-                                                                            : 1;
-    int64_t start = (-(uintptr_t)y & (alignment - 1)) / size, last = t->width - LANES;
+    uintptr_t y = (uintptr_t)band[0].y;
+    bool stream = !is_plain && PN_CAN_STREAM && t->stream && y % size == 0;
+    bool aligns = !is_plain && k.form == FOLDED && t->width * sizeof(real) >= LONG_ROW_BYTES;
+    int alignment = stream ? 16 : aligns ? LANES * size : 1;
+    int64_t start = (-y & (alignment - 1)) / size, last = t->width - LANES;
     bool has_tail = (t->width - start) & (LANES - 1);
-    vreal head = start ? compute(t, c, 0, LANES, k) : v_set(0);
-    vreal tail = has_tail ? compute(t, c, last, LANES, k) : v_set(0);
+    vreal head[MAX_BATCH], tail[MAX_BATCH];
+    head[0] = head[1] = tail[0] = tail[1] = v_set(0);
+    if (start) compute(head, t, band, 0, k.height, LANES, k);
+    if (has_tail) compute(tail, t, band, last, k.height, LANES, k);
     // Idle prefetches and the test for streaming slow a light loop down on x86.
-    if (is_plain || (PN_CAN_STREAM && is_light(k) && !t->prefetch && !stream))
-        apply_vectors(t, c, y, start, true, false, k);
+    if (is_plain || (PN_CAN_STREAM && is_light(k) && k.form == FOLDED && !t->prefetch && !stream))
+        apply_vectors(t, band, start, !is_light(k), false, k);
     else
-        apply_vectors(t, c, y, start, false, stream, k);
-    if (start) put(y, 0, head, false, k);
-    if (has_tail) put(y, last, tail, false, k);
+        apply_vectors(t, band, start, true, stream, k);
+    if (start) put(band, 0, head, k.height, false, k);
+    if (has_tail) put(band, last, tail, k.height, false, k);
+}
+
+// Takes whole bands from row r on, and returns where they end.
+PN_INLINE int64_t apply_bands(const pn_affine_tile *t, int64_t r, int height, bool is_plain,
+                              variant k) {
+    row_params params = row_params_of(t);
+    k.height = height;
+    for (; r + height <= t->rows; r += height) {
+        row band[2];
+        start_row(&band[0], t, params, r, k);
+        if (height == 2) start_row(&band[1], t, params, r + 1, k);
+        apply_band(t, band, is_plain, k);
+    }
+    return r;
+}
+
+PN_INLINE void apply_narrow_rows(const pn_affine_tile *t, variant k) {
+    row_params params = row_params_of(t);
+    k.height = 1;
+    int count = (int)t->width & (LANES - 1);
+    for (int64_t r = 0; r < t->rows; r++) {
+        row band[1];
+        vreal v[MAX_BATCH];
+        start_row(&band[0], t, params, r, k);
+        compute(v, t, band, 0, 1, count, k);
+        vi_store_some(band[0].y, encode(v[0], k), count, LANES, pn_size(k.dtype));
+    }
 }
 
 PN_INLINE void apply_tile(const pn_affine_tile *tile, variant k) {
     const pn_affine_tile t = *tile; // a copy, which stores to y cannot alias
-    row_params params = row_params_of(&t);
-    // Short rows with little arithmetic get a loop that never aligns, prefetches or streams.
-    if (t.width < LANES) {
-        int count = (int)t.width & (LANES - 1);
-        for (int64_t r = 0; r < t.rows; r++)
-            vi_store_some(t.y + r * t.y_stride,
-                          encode(compute(&t, start_row(&t, params, r, k), 0, count, k), k), count,
-                          LANES, pn_size(k.dtype));
-    } else if (is_light(k) && t.width < LONG_ROW && !t.prefetch && !t.stream) {
-        for (int64_t r = 0; r < t.rows; r++)
-            apply_row(&t, start_row(&t, params, r, k), t.y + r * t.y_stride, true, k);
-    } else {
-        for (int64_t r = 0; r < t.rows; r++)
-            apply_row(&t, start_row(&t, params, r, k), t.y + r * t.y_stride, false, k);
+    if (t.width < LANES && !k.is_spaced) {
+        apply_narrow_rows(&t, k);
+        return;
     }
+    // Setting a row up is much of a short one's cost, so those get a plain loop.
+    bool is_short = t.width * sizeof(real) < LONG_ROW_BYTES, streams = PN_CAN_STREAM && t.stream;
+    int height = band_height(k);
+    int64_t done = 0;
+    if (is_light(k) ? !t.prefetch && !streams && (is_short || height == 2)
+                    : k.form == FOLDED && !streams && is_short)
+        done = apply_bands(&t, 0, height, true, k);
+    else if (height == 2 && (!streams || t.y_stride % 16 == 0))
+        done = apply_bands(&t, 0, 2, false, k);
+    apply_bands(&t, done, 1, false, k);
 }
 
 PN_INLINE void apply_either(const pn_affine_tile *t, pn_dtype dtype, form f,
                             pn_activation activation) {
     if (PN_REAL_BITS == 32 && t->stats.is_centred)
-        apply_tile(t, (variant){dtype, f, activation, true, false});
+        apply_tile(t, (variant){dtype, f, activation, .is_centred = true});
     else
-        apply_tile(t, (variant){dtype, f, activation, false, false});
+        apply_tile(t, (variant){dtype, f, activation, .is_centred = false});
 }
 
 PN_INLINE void apply_activated(const pn_affine_tile *t, pn_dtype dtype, form f) {
     switch (t->activation) {
     case PN_IDENTITY: apply_either(t, dtype, f, PN_IDENTITY); break;
-    case PN_RELU: apply_tile(t, (variant){dtype, f, PN_RELU, false, false}); break;
-    case PN_SILU: apply_tile(t, (variant){dtype, f, PN_SILU, false, false}); break;
-    case PN_GELU: apply_tile(t, (variant){dtype, f, PN_GELU, false, false}); break;
+    case PN_RELU: apply_tile(t, (variant){dtype, f, .activation = PN_RELU}); break;
+    case PN_SILU: apply_tile(t, (variant){dtype, f, .activation = PN_SILU}); break;
+    case PN_GELU: apply_tile(t, (variant){dtype, f, .activation = PN_GELU}); break;
     }
 }
 
-static form form_of(const pn_affine_tile *t) {
+PN_INLINE form form_of(const pn_affine_tile *t) {
     bool has_params = t->weight || t->bias;
     if (t->stats.scale) return ANY;
-    if (!t->stats_by_lane && !(has_params && t->params_by_lane)) return FOLDED;
+    if (!t->stats_by_lane && !(has_params && t->params_by_lane)) return t->may_fold ? FOLDED : ANY;
     if (!has_params) return LANE_STATS;
     if (t->activation != PN_IDENTITY) return ANY;
     if (t->stats_by_lane) return t->params_by_lane ? ANY : LANE_STATS_PARAMS;
@@ -213,9 +263,9 @@ PN_INLINE void apply_dtype(const pn_affine_tile *t, pn_dtype dtype) {
     case LANE_WEIGHT: apply_either(t, dtype, LANE_WEIGHT, PN_IDENTITY); break;
     case LANE_PARAMS: apply_either(t, dtype, LANE_PARAMS, PN_IDENTITY); break;
     case LANE_STATS_PARAMS:
-        apply_tile(t, (variant){dtype, LANE_STATS_PARAMS, PN_IDENTITY, false, false});
+        apply_tile(t, (variant){dtype, LANE_STATS_PARAMS, .activation = PN_IDENTITY});
         break;
-    case ANY: apply_tile(t, (variant){dtype, ANY, PN_IDENTITY, false, false}); break;
+    case ANY: apply_tile(t, (variant){dtype, ANY, .activation = PN_IDENTITY}); break;
     }
     if (t->stream) v_fence();
 }

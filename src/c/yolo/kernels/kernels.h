@@ -41,16 +41,18 @@ PN_INLINE pn_strip pn_slice(pn_strip strip, int64_t first, int64_t most) {
 // Kernels stage class scores as one row of whole vectors per box: for a whole tile, unless that
 // would crowd the cache.
 PN_INLINE int64_t pn_row_pitch(int64_t classes) { return (classes + 7) & -8; }
-PN_INLINE int64_t pn_staged_rows(int64_t classes) { return classes <= 256 ? PN_TILE : 8; }
+PN_INLINE int64_t pn_staged_rows(int64_t classes) { return classes <= 256 ? PN_TILE : 16; }
 PN_INLINE int64_t pn_staging_bytes(int64_t classes, pn_dtype dtype) {
     return pn_staged_rows(classes) * pn_row_pitch(classes) * pn_size(dtype);
 }
 
 // ---- Region ----
 
-// One anchor's boxes in one tile. The first lies in `cell`, and goes to `out`.
+// A tile of one anchor's boxes or, if `interleaved`, of all anchors' in turn. The first belongs to
+// `cell` and `anchor`, and goes to `out`.
 typedef struct {
     pn_strip boxes;
+    bool interleaved;
     int64_t cell, anchor;
     char *out;
     int64_t out_ahead;

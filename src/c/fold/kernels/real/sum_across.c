@@ -90,6 +90,7 @@ PN_INLINE void add_rows(strip *a, strip *b, const pn_tile *t, source row, int64_
 PN_INLINE void sum_strip(const pn_tile *t, int64_t r, int64_t end, const pn_sums *out, int64_t at,
                          int count, bool pair, variant k) {
     source row = rows_later(first_row(t), t, r, k);
+    if (pair) pn_prefetch_strip(t, r, end, at * pn_size(k.dtype), 2 * LANES * pn_size(k.dtype));
     frame f = frame_at(out, at, k), g = pair ? frame_at(out, at + LANES, k) : f;
     strip a = open_strip(out, at, r, k), b = pair ? open_strip(out, at + LANES, r, k) : a;
     add_rows(&a, &b, t, row, end - r, at, count, pair, f, g, k);

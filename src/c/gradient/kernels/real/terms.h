@@ -17,6 +17,9 @@ typedef struct {
 // Two neighbouring vectors are worked on together, so that their chains of steps overlap. A row's
 // last, partial ones are worked on alone.
 typedef struct {
+    vreal at[2];
+} vbatch;
+typedef struct {
     vbatch n, g;
 } pair;
 
@@ -24,7 +27,8 @@ typedef struct {
 
 // s (1 + z (1 - s)), for the sigmoid s.
 PN_INLINE vbatch silu_slopes(vbatch z, int n) {
-    vbatch s = times_sigmoids((vbatch){{v_set(1), v_set(1)}}, z, n);
+    vbatch s = z, ones = {{v_set(1), v_set(1)}};
+    times_sigmoids(ones.at, s.at, n);
     EACH_VECTOR(i) z.at[i] = v_fma(v_mul(z.at[i], s.at[i]), v_sub(v_set(1), s.at[i]), s.at[i]);
     return z;
 }
@@ -37,12 +41,13 @@ PN_INLINE vbatch gelu_slopes(vbatch z, int n) {
         log_density.at[i] =
             v_fma(v_mul(a.at[i], v_set(-0.5)), a.at[i], v_set((real)-0.91893853320467274));
     }
-    exp_factors tail =
-        factor_exps(1, polynomials(1, a, n, log_tail, sizeof log_tail / sizeof(real)), n);
-    exp_factors density = factor_exps(1, log_density, n);
+    vbatch log_phi = z, tail = z, tail_power = z, density = z, density_power = z;
+    polynomials(log_phi.at, 1, a.at, n, log_tail, sizeof log_tail / sizeof *log_tail);
+    factor_exps(tail.at, tail_power.at, 1, log_phi.at, n);
+    factor_exps(density.at, density_power.at, 1, log_density.at, n);
     EACH_VECTOR(i) {
-        vreal t = v_fma(v_mul(v_neg(a.at[i]), density.fraction.at[i]), density.power.at[i],
-                        v_mul(tail.fraction.at[i], tail.power.at[i]));
+        vreal t = v_fma(v_mul(v_neg(a.at[i]), density.at[i]), density_power.at[i],
+                        v_mul(tail.at[i], tail_power.at[i]));
         z.at[i] = v_select(v_less(z.at[i], v_set(0)), t, v_sub(v_set(1), t));
     }
     return z;

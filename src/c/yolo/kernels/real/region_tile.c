@@ -13,24 +13,51 @@ static void decode_centres(const pn_region_args *args, real *offsets, const real
     }
 }
 
-static void decode_boxes(const pn_region_args *args, int64_t cell, int64_t anchor, int64_t count,
-                         box_planes planes) {
+// Each box's column, row, and its anchor's width and height.
+typedef struct {
+    real cols[PN_TILE + 2 * LANES], rows[PN_TILE + 2 * LANES], sizes[2][PN_TILE];
+} places;
+
+static void place_one_anchor(const pn_region_args *args, const pn_region_tile *tile, places *p) {
     static const real ramp[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    real cols[PN_TILE + 2 * LANES], rows[PN_TILE + 2 * LANES];
-    int64_t row = cell / args->cols, col = cell % args->cols;
-    for (int64_t i = 0; i < count + LANES - 1;) {
-        v_put(cols + i, v_add(v_get(ramp), v_set((real)col)));
-        v_put(rows + i, v_set((real)row));
+    int64_t row = tile->cell / args->cols, col = tile->cell % args->cols;
+    for (int64_t i = 0; i < tile->boxes.count + LANES - 1;) {
+        v_put(p->cols + i, v_add(v_get(ramp), v_set((real)col)));
+        v_put(p->rows + i, v_set((real)row));
         int64_t step = pn_min(LANES, args->cols - col);
         i += step, col += step;
         if (col == args->cols) col = 0, row++;
     }
-    decode_centres(args, planes[0], cols, args->cols, count);
-    decode_centres(args, planes[1], rows, args->rows, count);
+    for (int axis = 0; axis < 2; axis++)
+        for (int i = 0; i < PN_TILE; i += LANES)
+            v_put(p->sizes[axis] + i, v_set((real)args->anchor_sizes[2 * tile->anchor + axis]));
+}
+
+static void place_all_anchors(const pn_region_args *args, const pn_region_tile *tile, places *p) {
+    int64_t row = tile->cell / args->cols, col = tile->cell % args->cols, anchor = tile->anchor;
+    real real_col = (real)col, real_row = (real)row;
+    for (int64_t i = 0; i < pn_round_up(tile->boxes.count, LANES); i++) {
+        p->cols[i] = real_col, p->rows[i] = real_row;
+        p->sizes[0][i] = (real)args->anchor_sizes[2 * anchor];
+        p->sizes[1][i] = (real)args->anchor_sizes[2 * anchor + 1];
+        if (++anchor < args->anchors) continue;
+        if (++col == args->cols) col = 0, real_row = (real)++row;
+        anchor = 0, real_col = (real)col;
+    }
+}
+
+static void decode_boxes(const pn_region_args *args, const pn_region_tile *tile,
+                         box_planes planes) {
+    int64_t count = tile->boxes.count;
+    places p;
+    (tile->interleaved ? place_all_anchors : place_one_anchor)(args, tile, &p);
+    decode_centres(args, planes[0], p.cols, args->cols, count);
+    decode_centres(args, planes[1], p.rows, args->rows, count);
     for (int axis = 0; axis < 2; axis++) {
-        vreal size = v_set((real)args->anchor_sizes[2 * anchor + axis]);
-        for (real *p = planes[2 + axis]; p < planes[2 + axis] + count; p += LANES)
-            v_put(p, v_extent(v_get(p), size, args->new_coords));
+        real *plane = planes[2 + axis];
+        for (int64_t i = 0; i < count; i += LANES)
+            v_put(plane + i,
+                  v_extent(v_get(plane + i), v_get(p.sizes[axis] + i), args->new_coords));
     }
 }
 
@@ -81,13 +108,13 @@ static void decode_classes(const pn_region_args *args, const pn_strip *boxes, ui
 void PN_DEFINE_REAL_KERNEL(pn_decode_tile)(const pn_region_args *args, const pn_region_tile *tile,
                                            void *staging) {
     int64_t count = tile->boxes.count, field_stride = args->out_field_stride;
-    int64_t box_stride = args->anchors * args->out_box_stride;
+    int64_t box_stride = (tile->interleaved ? 1 : args->anchors) * args->out_box_stride;
     _Alignas(VECTOR_BYTES) box_planes planes;
     for (int field = 0; field < BOX_FIELDS; field++) {
         pn_strip plane = pn_skip_fields(tile->boxes, field);
         load_values(&plane, plane.box_stride, count, planes[field]);
     }
-    decode_boxes(args, tile->cell, tile->anchor, count, planes);
+    decode_boxes(args, tile, planes);
     uint64_t live = decode_objectness(args, planes[OBJECTNESS], count);
 
     int64_t step = pn_staged_rows(args->classes);

@@ -8,7 +8,6 @@
 
 #define load_values PN_DEFINE_REAL_KERNEL(pn_load_values)
 #define store_values PN_DEFINE_REAL_KERNEL(pn_store_values)
-#define write_scores PN_DEFINE_REAL_KERNEL(pn_write_scores)
 #define stage_rows PN_DEFINE_REAL_KERNEL(pn_stage_rows)
 
 PN_INLINE vreal v_get(const real *p) { return v_load(p, PN_REAL, LANES); }
@@ -16,7 +15,7 @@ PN_INLINE void v_put(real *p, vreal v) { v_store(p, v, PN_REAL, LANES); }
 
 // 0 unless the score is above the threshold, or NaN.
 PN_INLINE vreal v_cut(vreal score, real threshold) {
-    return v_from_bits(vi_and_not(v_bits(score), v_less_equal(score, v_set(threshold))));
+    return v_zero_if_at_most(score, v_set(threshold));
 }
 
 // `count` values, `stride` bytes apart, from the strip's first on; then zeros up to a whole vector.
@@ -39,8 +38,15 @@ PN_INLINE score_rows staged_rows(real *rows, int64_t fields) {
 
 // The same as stage_rows, but for v_cut(objectness * sigmoid(field)), and without padding. The
 // sigmoid is most of the work, and so hides the time that memory takes.
-void write_scores(const pn_strip *boxes, uint64_t live, int64_t fields, const real *objectness,
-                  real threshold, score_rows rows);
+typedef void scores_kernel(const pn_strip *boxes, uint64_t live, int64_t fields,
+                           const real *objectness, real threshold, score_rows rows);
+#if PN_REAL_BITS == 32
+PN_DECLARE_WIDE_KERNEL(scores_kernel, pn_write_scores_f32);
+#define write_scores PN_KERNEL(pn_write_scores_f32)
+#else
+PN_DECLARE_WIDE_KERNEL(scores_kernel, pn_write_scores_f64);
+#define write_scores PN_KERNEL(pn_write_scores_f64)
+#endif
 
 #define FOR_EACH_BIT(i, mask)                                                                      \
     for (uint64_t rest_##i = (mask), i; rest_##i && (i = __builtin_ctzll(rest_##i), true);         \

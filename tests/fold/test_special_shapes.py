@@ -1,0 +1,82 @@
+"""Kernels for particular shapes: RGB pixels, short rows, and results that pass the caches."""
+
+import mmap
+
+import numpy as np
+import pytest
+import reference as ref
+from memory import GuardedPages
+
+import pynorm
+
+
+@pytest.fixture(scope="module")
+def pages():
+    return GuardedPages()
+
+
+@pytest.mark.parametrize("name", ["uint8", "int8", "uint16", "int16", "float32"])
+def test_rgb_rows_of_every_length(isa, rng, pages, schedules, name):
+    for width in range(32, 100):
+        x = pages.place(ref.sample(rng, (2, width, 3), name), at_end=bool(width % 2))
+        np.testing.assert_array_equal(pynorm.max(x, 1), x.max(1))
+        np.testing.assert_array_equal(pynorm.min(x, (0, 1)), x.min((0, 1)))
+        assert "fold: triples" in schedules()
+        ref.assert_mean_std(pynorm.mean_std(x, 1), x, 1)
+        ref.assert_sum(pynorm.sum(x, (0, 1)), x, (0, 1))
+
+
+@pytest.mark.parametrize("name", ["uint8", "int16"])
+def test_rgb_images_as_they_lie(isa, rng, name):
+    whole = ref.sample(rng, (301, 233, 3), name)
+    padded = np.zeros((301, 700), name)[:, :699].reshape(301, 233, 3)
+    padded[:] = whole
+    for x in whole, whole[::-1, 3:200], whole[..., ::-1], whole[:, ::-1], padded:
+        for axis in 1, (0, 1):
+            np.testing.assert_array_equal(pynorm.sum(x, axis), x.sum(axis))
+            np.testing.assert_array_equal(pynorm.min_max(x, axis), (x.min(axis), x.max(axis)))
+            np.testing.assert_allclose(pynorm.std(x, axis), x.std(axis), 1e-12)
+    ref.assert_normalised(pynorm.mvn(whole, 1, eps=1e-5), ref.norm(whole, 1, 1e-5))
+
+
+@pytest.mark.parametrize("name", ["uint8", "int8", "uint16", "int16"])
+def test_long_rgb_rows_do_not_wrap(isa, name):
+    limits = np.iinfo(name)
+    x = np.tile(np.array([limits.max, limits.min, 1], name), (70_000, 1))
+    np.testing.assert_array_equal(pynorm.mean_std(x, 0), [x[0], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("width", [8, 16, 17, 80, 255])
+def test_nan_and_signed_zeros_in_rows_that_share_a_vector(isa, rng, width):
+    for row in range(9):
+        x = -1 - rng.random((9, width), np.float32)
+        x[row, rng.choice(width, 2, replace=False)] = 0.0, -0.0
+        assert pynorm.max(x, 1).tobytes() == (x.max(1) + 0).tobytes()
+        x[row, rng.integers(width)] = np.nan
+        np.testing.assert_array_equal(pynorm.max(x, 1), x.max(1))
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_one_channel_of_pixels_becomes_floats(isa, rng, pages, schedules, channels):
+    mean = np.arange(channels) * 10.0
+    for length in *range(16, 90), 2049, 2100:
+        x = pages.place(ref.sample(rng, (length, channels), "uint8"), at_end=bool(length % 2))
+        out = np.empty((channels, length), np.float32)
+        pynorm.normalize(x.T, mean, 4, channel_axis=0, out=out)
+        np.testing.assert_array_equal(out, (x - mean).T / 4)
+    assert "apply: one channel of pixels" in schedules()
+
+
+@pytest.mark.slow
+@pytest.mark.linux
+@pytest.mark.parametrize("width", [1024, 1001])
+def test_only_a_result_whose_pages_exist_is_streamed(isa, rng, schedules, width):
+    x = np.resize(ref.sample(rng, (7, width), "float32"), (2107, width))
+    weight, bias = ref.sample(rng, (2, width), "float32")
+    expected = np.resize(pynorm.layer_norm(x[:7], weight, bias), x.shape)
+    out = np.frombuffer(mmap.mmap(-1, x.nbytes + 4), np.float32, offset=4).reshape(x.shape)
+    for is_touched in False, True:
+        pynorm.layer_norm(x, weight, bias, out=out)
+        assert ("apply: streamed" in schedules()) == is_touched
+        np.testing.assert_array_equal(out, expected)
+        out[:] = 0
