@@ -8,6 +8,7 @@ import pytest
 import reference as ref
 
 import pynorm
+from pynorm import _native
 
 
 def statistics(shape, axis, view=lambda x: x, mask=None, mean=0.0, std=1.0, threads=1):
@@ -67,6 +68,16 @@ def moments(frames, scale=1.0):
     return run
 
 
+def frames_of_sums(rng):
+    x = ref.sample(rng, (3, 300), "float32")
+    mean = _native.Reduction(_native.MEAN, 0, False, False, None, None, 0)
+    first, rest = (
+        _native.Chunk(mean, _native.cpu_backend(x), part, None) for part in (x[:1], x[1:])
+    )
+    (found,) = _native.Tally.like(first).add(first).add(rest).finish(mean, x.dtype)
+    ref.assert_sum(found, x, 0, mean=True)
+
+
 CASES = {
     "fold: along": statistics((5, 300), 1),
     "fold: across": statistics((50, 300), 0),
@@ -94,6 +105,7 @@ CASES = {
     ),
     "tally: frames": moments(1),
     "tally: frames, scaled": moments(1, 1e200),
+    "tally: frames of sums": frames_of_sums,
     "tally: frames together": moments(9),
     "tally: scaled merge": moments(20, 1e200),
     "tally: fold": moments(20),

@@ -1,5 +1,5 @@
-// Adding a few frames to a tally of moments. A fold would build full totals for each pixel and
-// merge them, with several divisions. Here each element updates its pixel in place.
+// Adding a few frames to a tally. A fold would build full totals for each pixel and then merge
+// them. Here each element updates its pixel in place.
 #include <math.h>
 
 #include "core/nest.h"
@@ -94,6 +94,12 @@ static void add_frame(const job *j, pn_tally *part, pn_place at) {
     if (!selected) part->count++;
 }
 
+static void add_to_sums(const job *j, const pn_tally *part, pn_place at) {
+    _Alignas(64) double values[PN_TALLY_RUN];
+    load_frame(j, at, part->size, values);
+    PN_KERNEL(pn_tally_math)->merge_unscaled(part, &(pn_tally){.size = part->size, .sum = values});
+}
+
 static void add_runs(void *context, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const job *j = context;
@@ -104,6 +110,10 @@ static void add_runs(void *context, int64_t begin, int64_t end, int thread) {
         pn_tally part = pn_tally_part(*j->tally, at.offset[PN_RESULT],
                                       pn_min(PN_TALLY_RUN, j->row.size - first));
         int64_t frame = 0, frames = pn_turns(&j->frames);
+        if (!part.pivot) {
+            for (; frame < frames; frame++) add_to_sums(j, &part, pn_locate(at, &j->frames, frame));
+            continue;
+        }
         if (part.count == 0) add_frame(j, &part, at), frame++;
         if (!part.counts && frames - frame > 1 && add_together(j, &part, at, frame, frames))
             continue;
@@ -111,12 +121,17 @@ static void add_runs(void *context, int64_t begin, int64_t end, int thread) {
     }
 }
 
+static int64_t most_frames(const pn_tally *tally, const pn_reduce_args *args) {
+    // A 64-bit integer may not fit a double. The fold subtracts the pivot before it rounds.
+    if (pn_is_64_bit_int(args->finish.x_dtype)) return 0;
+    if (tally->pivot) return tally->counts ? MOST_FRAMES : MOST_GATHERED;
+    // Narrow floats can be added to a double as they are.
+    return tally->sum_lo || tally->exponent || args->mask || args->finish.skipna ? 0 : 2;
+}
+
 bool pn_try_frames(const pn_tally *tally, const pn_reduce_args *args) {
     int64_t frames = pn_turns(args->nest) / tally->size;
-    // A 64-bit integer may not fit a double. The fold subtracts the pivot before it rounds.
-    if (!tally->pivot || frames > (tally->counts ? MOST_FRAMES : MOST_GATHERED) ||
-        pn_is_64_bit_int(args->finish.x_dtype))
-        return false;
+    if (frames > most_frames(tally, args)) return false;
     job j;
     j.tally = tally, j.args = args, j.kept.rank = j.frames.rank = 0, j.row = pn_single_turn;
     for (int d = 0; d < args->nest->rank; d++) {
@@ -127,9 +142,10 @@ bool pn_try_frames(const pn_tally *tally, const pn_reduce_args *args) {
             pn_append(dim.step[PN_RESULT] ? &j.kept : &j.frames, dim);
     }
     if (j.row.size < LEAST_RUN) return false;
-    pn_note_schedule("tally: frames");
+    pn_note_schedule(tally->pivot ? "tally: frames" : "tally: frames of sums");
     j.runs_per_row = pn_ceil_div(j.row.size, PN_TALLY_RUN);
-    int64_t runs = pn_turns(&j.kept) * j.runs_per_row, work = tally->size * (32 + 16 * frames);
+    int64_t runs = pn_turns(&j.kept) * j.runs_per_row,
+            work = tally->size * (32 + 16 * frames) / (tally->pivot ? 1 : 4);
     pn_parallel_balanced(runs, pn_threads_for(runs, work), work, add_runs, &j);
     return true;
 }

@@ -19,5 +19,5 @@ static inline pn_totals pn_run_totals(pn_run_memory *memory) {
 // old `count`, to which the caller will add `common`.
 void pn_tally_absorb(pn_tally part, pn_totals totals, double common);
 
-// Adds x to moments one frame at a time, if it has so few that this beats folding them.
+// Adds x one frame at a time, if it has so few that this beats folding them.
 bool pn_try_frames(const pn_tally *tally, const pn_reduce_args *args);
