@@ -28,6 +28,7 @@ class Array:
     shape: _Shape
     strides: _Shape
     itemsize: int
+    dtype_code: int
     dtype_name: str
     def __init__(
         self, owner: Any, address: int, shape: _Shape, strides: _Shape, dtype: Any, name: str

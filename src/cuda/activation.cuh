@@ -5,9 +5,22 @@
 
 namespace pn {
 
+// __expf spends three more instructions on results below 2^-126, which 1 + exp(x) loses anyway.
+PN_DEVICE float quick_exp(float x) {
+    float power = x * float(M_LOG2E);
+#ifdef __CUDA_ARCH__
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+    return power;
+#else
+    return std::exp2(power);
+#endif
+}
+
 // The quick exp errs by 2 + 1.2 |x| units in the last place, but the sigmoid flattens faster than
 // that grows. The quick division errs by 2, and gives 0 past 2^126, as is wanted here.
-PN_DEVICE float times_sigmoid(float factor, float x) { return __fdividef(factor, 1 + __expf(-x)); }
+PN_DEVICE float times_sigmoid(float factor, float x) {
+    return __fdividef(factor, 1 + quick_exp(-x));
+}
 PN_DEVICE double times_sigmoid(double factor, double x) { return factor / (1 + std::exp(-x)); }
 
 template <class Real> PN_DEVICE Real relu(Real x) { return x <= 0 ? 0 : x; }

@@ -43,6 +43,7 @@ target_sources(_cuda PRIVATE ${cuda_sources})
 target_include_directories(_cuda PRIVATE ${CMAKE_CURRENT_LIST_DIR})
 set_target_properties(_cuda PROPERTIES
   CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
+target_link_libraries(_cuda PRIVATE ${CMAKE_DL_LIBS})
 # torch and CuPy load runtimes of their own, whose symbols must not meet this one's.
 target_link_options(_cuda PRIVATE LINKER:--exclude-libs,ALL)
 set(cuda_flags --threads=0 -Xfatbin=-compress-all -Xcompiler=-Wall,-Wextra,-Wno-unknown-pragmas)

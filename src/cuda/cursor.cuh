@@ -85,6 +85,11 @@ struct Cursor {
         return place.inner == layout.turns - 1 ? last_lanes : lanes;
     }
 
+    // Where the pack at `place` starts, in elements from the start of the run.
+    PN_DEVICE int64_t in_run(const Layout &layout, const Place &place, int pack_lanes) const {
+        return (layout.across ? line.inner : place.inner) * pack_lanes;
+    }
+
     // Calls visit(place) for the start of each batch.
     template <class Visit> PN_DEVICE void each(const Layout &layout, Visit visit) const {
 #pragma unroll 1
@@ -95,6 +100,22 @@ struct Cursor {
 PN_DEVICE void jump(const Layout &layout, Place &place) {
     place.advance(layout.jump_step, 1);
     place.inner += layout.jump;
+}
+
+// One bit for each of a pack's mask bytes. `first` counts elements from the start of the run.
+template <int Lanes>
+PN_DEVICE uint32_t read_mask(const Layout &layout, const uint8_t *mask, int64_t first,
+                             uint32_t present) {
+    int64_t repeats = 0;
+    if (layout.mask_repeat > 1) repeats = first % layout.mask_repeat, first /= layout.mask_repeat;
+    mask += first * layout.step.mask;
+    uint32_t selected = 0;
+#pragma unroll
+    for (int lane = 0; lane < Lanes; lane++) {
+        if (present >> lane & 1) selected |= uint32_t(*mask != 0) << lane;
+        if (++repeats == layout.mask_repeat) repeats = 0, mask += layout.step.mask;
+    }
+    return selected;
 }
 
 // The packs of one step. The constructor issues every 128-bit load before anything waits for one;
@@ -124,10 +145,13 @@ template <class T, int Depth, bool Converts> struct Batch {
 #pragma unroll
         for (int next = 1; next < Depth; next++) packs[next - 1] = packs[next];
         if (i < loaded || count == 0) return front;
-        if constexpr (Converts)
-            return gather<T>(x.data + place.x, layout.step.x, count, x.dtype);
+        const char *first = x.data + place.x;
+        if constexpr (!Converts) return gather_plain<T>(first, layout.step.x, count);
+        // Pictures on their way into a network are worth saving a call for.
+        else if (sizeof(T) <= 4 && x.dtype == PN_U8)
+            return gather_plain<T, uint8_t>(first, layout.step.x, count);
         else
-            return gather_plain<T>(x.data + place.x, layout.step.x, count);
+            return gather<T>(first, layout.step.x, count, x.dtype);
     }
 };
 

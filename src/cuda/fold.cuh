@@ -30,23 +30,7 @@ struct FoldArgs {
     Layout layout;
 };
 
-// One bit for each of a pack's mask bytes. `first` counts elements from the start of the run.
-template <int Lanes>
-PN_DEVICE uint32_t read_mask(const Layout &layout, const uint8_t *mask, int64_t first,
-                             uint32_t present) {
-    int64_t repeats = 0;
-    if (layout.mask_repeat > 1) repeats = first % layout.mask_repeat, first /= layout.mask_repeat;
-    mask += first * layout.step.mask;
-    uint32_t selected = 0;
-#pragma unroll
-    for (int lane = 0; lane < Lanes; lane++) {
-        if (present >> lane & 1) selected |= uint32_t(*mask != 0) << lane;
-        if (++repeats == layout.mask_repeat) repeats = 0, mask += layout.step.mask;
-    }
-    return selected;
-}
-
-// A batch as an accumulator wants it: flipped, and neutral wherever an element is missing,
+// A batch as an accumulator wants it: encoded, with the filler wherever an element is missing,
 // masked or a dropped NaN.
 template <class Op, int Depth> struct Screened : Batch<typename Op::Element, Depth, Op::kConverts> {
     using T = typename Op::Element;
@@ -57,9 +41,15 @@ template <class Op, int Depth> struct Screened : Batch<typename Op::Element, Dep
 
     Flags present; // bit pack * kLanes + lane
 
-    // What the flip turns into the neutral element.
     static PN_DEVICE T filler(const FoldArgs &args) {
-        return bit_cast<T>(Bits<T>(bit_cast<Bits<T>>(Op::neutral()) ^ args.sink.flip));
+        return bit_cast<T>(Bits<T>(std::is_integral_v<T> ? args.sink.encoding.filler : 0));
+    }
+
+    static PN_DEVICE bool is_nan(Value<T> value, const Encoding &encoding) {
+        if constexpr (std::is_integral_v<T>)
+            return Op::kTakesBits && (value & T(~T(0)) / 2) > Value<T>(encoding.infinity);
+        else
+            return std::isnan(value);
     }
 
     PN_DEVICE Screened(const FoldArgs &args, const Cursor &cursor, const Place &place)
@@ -71,12 +61,17 @@ template <class Op, int Depth> struct Screened : Batch<typename Op::Element, Dep
             present = this->loaded ? kAll >> (Depth - this->loaded) * kLanes : 0;
         else
             screen(args, cursor, place);
-        if constexpr (Op::kFlips) {
+        const Encoding &encoding = args.sink.encoding;
+        if constexpr (sizeof(T) == 1)
+            if (encoding.is_bool) change_words([](Word word) { return truths_of(word); });
+        change_words([&](Word word) { return Op::encode(word, encoding); });
+    }
+
+    template <class Change> PN_DEVICE void change_words(Change change) {
 #pragma unroll
-            for (Pack<T> &pack : this->packs)
+        for (Pack<T> &pack : this->packs)
 #pragma unroll
-                for (Word &word : pack.words) word ^= Word(args.sink.flip);
-        }
+            for (Word &word : pack.words) word = change(word);
     }
 
     PN_DEVICE void screen(const FoldArgs &args, const Cursor &cursor, Place place) {
@@ -85,14 +80,13 @@ template <class Op, int Depth> struct Screened : Batch<typename Op::Element, Dep
 #pragma unroll 1
         for (int i = 0; i < Depth; i++, jump(layout, place)) {
             const int count = place.inner < layout.turns ? cursor.lanes_at(layout, place) : 0;
-            const int64_t first = (layout.across ? cursor.line.inner : place.inner) * kLanes;
+            const int64_t first = cursor.in_run(layout, place, kLanes);
             uint32_t kept = (1u << count) - 1;
             if (args.mask) kept = read_mask<kLanes>(layout, args.mask + place.mask, first, kept);
             Pack<T> pack = this->take(i, layout, args.x, place, count);
 #pragma unroll
             for (int lane = 0; lane < kLanes; lane++) {
-                if constexpr (!std::is_integral_v<T>)
-                    if (args.drop_nan && std::isnan(pack[lane])) kept &= ~(1u << lane);
+                if (args.drop_nan && is_nan(pack[lane], args.sink.encoding)) kept &= ~(1u << lane);
                 if (!(kept >> lane & 1)) pack.set(lane, filler(args));
             }
             this->packs[Depth - 1] = pack;
@@ -111,7 +105,7 @@ PN_DEVICE void deliver(const FoldArgs &args, int64_t split, const Offsets &place
 }
 
 template <class Op>
-__global__ void __launch_bounds__(kThreads, sizeof(typename Op::Element) == 1 ? 4 : 6)
+__global__ void __launch_bounds__(kThreads, Op::kAlongBlocks)
     fold_along(const __grid_constant__ FoldArgs args) {
     using T = typename Op::Element;
     constexpr int lanes = Pack<T>::kLanes;
@@ -124,10 +118,11 @@ __global__ void __launch_bounds__(kThreads, sizeof(typename Op::Element) == 1 ? 
         const Screened<Op, kDepth> batch(args, cursor, place);
         Value<T> values[kDepth * lanes];
 #pragma unroll
-        for (int i = 0; i < kDepth * lanes; i++) values[i] = batch.packs[i / lanes][i % lanes];
-        op.add(
-            values, __popcll(batch.present), [&](int i) { return batch.present >> i & 1; },
-            args.sink);
+        for (int i = 0; i < kDepth * lanes; i++)
+            values[i] = Op::read(batch.packs[i / lanes], i % lanes);
+        using Present = Presence<decltype(batch.present), lanes, 1>;
+        op.add(values, Present{batch.present, layout, args.sink.first_index + place.param},
+               args.sink);
     });
     using Partial = decltype(op.partial());
     const Partial total = merge_in_team(op.partial(), layout.team, shared_memory<Partial>());
@@ -143,9 +138,9 @@ PN_DEVICE void merge_columns(const FoldArgs &args, const Tile &tile, const Op *m
     const int columns = joined ? int(layout.period) : layout.lines_per_block * lanes;
     const int cells = layout.team * layout.lines_per_block * lanes;
     int team = kWarp;
-    while (team > 1 && team * columns > kThreads) team /= 2;
+    while (team > 1 && team * columns > layout.threads) team /= 2;
 
-    for (int first = 0; first < columns; first += kThreads / team) {
+    for (int first = 0; first < columns; first += layout.threads / team) {
         const int column = first + threadIdx.x / team, member = threadIdx.x % team;
         const int64_t line = tile.group * layout.lines_per_block + column / lanes;
         const bool live = column < columns && line < layout.lines.size;
@@ -167,11 +162,11 @@ PN_DEVICE void merge_columns(const FoldArgs &args, const Tile &tile, const Op *m
 }
 
 template <class Op>
-__global__ void __launch_bounds__(kThreads, Op::kAcrossDepth > kDepth ? 3 : 4)
+__global__ void __launch_bounds__(kThreads, Op::kAcrossDepth > kDepth || Op::kSkipsCounting ? 3 : 4)
     fold_across(const __grid_constant__ FoldArgs args) {
     using T = typename Op::Element;
     constexpr int lanes = Pack<T>::kLanes, depth = Op::kAcrossDepth;
-    constexpr auto first_lanes = Screened<Op, depth>::kAll / ((1u << lanes) - 1);
+    constexpr auto all = Screened<Op, depth>::kAll, first_lanes = all / ((1u << lanes) - 1);
     const Layout &layout = args.layout;
     const Tile tile = Tile::of<true>(layout, blockIdx.x);
     const Cursor cursor = Cursor::of<true>(layout, tile, lanes);
@@ -179,16 +174,21 @@ __global__ void __launch_bounds__(kThreads, Op::kAcrossDepth > kDepth ? 3 : 4)
     Op ops[lanes] = {};
     cursor.each(layout, [&](const Place &place) {
         const Screened<Op, depth> batch(args, cursor, place);
+        const auto add = [&](auto flags) {
 #pragma unroll
-        for (int lane = 0; lane < lanes; lane++) {
-            Value<T> values[depth];
+            for (int lane = 0; lane < lanes; lane++) {
+                Value<T> values[depth];
 #pragma unroll
-            for (int i = 0; i < depth; i++) values[i] = batch.packs[i][lane];
-            const auto present = batch.present >> lane & first_lanes;
-            ops[lane].add(
-                values, __popcll(present), [&](int i) { return present >> (i * lanes) & 1; },
-                args.sink);
-        }
+                for (int i = 0; i < depth; i++) values[i] = Op::read(batch.packs[i], lane);
+                const Presence<decltype(flags), lanes, lanes> present{
+                    flags >> lane & first_lanes, layout, args.sink.first_index + place.param};
+                ops[lane].add(values, present, args.sink);
+            }
+        };
+        if (Op::kSkipsCounting && batch.present == all)
+            add(all);
+        else
+            add(batch.present);
     });
     Op *matrix = shared_memory<Op>();
 #pragma unroll
@@ -230,7 +230,7 @@ int run_fold(const Fold &fold, const Context &context, pn_cuda_workspace *worksp
                   fold.sink,
                   plan.fold};
     const bool across = plan.fold.across;
-    const size_t scratch = kWarp * sizeof(Partial), matrix = kThreads * lanes * sizeof(Op);
+    const size_t scratch = kWarp * sizeof(Partial), matrix = plan.fold.threads * lanes * sizeof(Op);
     PN_TRY(launch(across ? fold_across<Op> : fold_along<Op>, plan.fold.blocks(), plan.fold.threads,
                   across ? matrix : scratch, context, args));
     if (plan.partials == 0) return 0;
@@ -247,19 +247,6 @@ template <class Visit> int with_unsigned_type(pn_dtype dtype, Visit visit) {
     case 4: return visit(Type<uint32_t>{});
     default: return visit(Type<uint64_t>{});
     }
-}
-
-// The sign bit of every element in 64 bits.
-inline uint64_t sign_bits(int element_bytes) {
-    const int bits = 8 * element_bytes;
-    return UINT64_MAX / (UINT64_MAX >> (64 - bits)) << (bits - 1);
-}
-
-// Sets the flip that makes a signed integer dtype unsigned.
-inline void make_unsigned(Sink &sink, pn_dtype dtype) {
-    if (!pn_is_signed_int(dtype)) return;
-    sink.bias = uint64_t(1) << (8 * pn_size(dtype) - 1);
-    sink.flip = sign_bits(pn_size(dtype));
 }
 
 // These two also serve the norms. They are in reduce.cu and moments.cu.

@@ -19,26 +19,21 @@ struct Context {
     Device device;
 };
 
-// Runs `work` with `device` current, then restores the caller's.
 template <class Work> int on_device(int device, Work work) {
-    int previous;
-    PN_TRY(cudaGetDevice(&previous));
-    if (previous == device) return work();
-    PN_TRY(cudaSetDevice(device));
-    const int status = work(), restored = cudaSetDevice(previous);
-    return status ? status : restored;
+    pn_cuda_switch change;
+    PN_TRY(pn_cuda_enter(device, &change));
+    const int status = work(), left = pn_cuda_leave(change);
+    return status ? status : left;
 }
 
 template <class Work> int on_queue(pn_cuda_queue queue, Work work) {
-    return on_device(queue.device, [&]() -> int {
-        Context context{static_cast<cudaStream_t>(queue.stream), {}};
-        PN_TRY(cudaDeviceGetAttribute(&context.device.multiprocessors,
-                                      cudaDevAttrMultiProcessorCount, queue.device));
-        PN_TRY(cudaDeviceGetAttribute(&context.device.shared_bytes,
-                                      cudaDevAttrMaxSharedMemoryPerBlockOptin, queue.device));
-        return work(context);
+    return on_device(queue.device.index, [&]() -> int {
+        return work(Context{static_cast<cudaStream_t>(queue.stream), queue.device});
     });
 }
+
+// Lets the resident kernels have that much on the current device. It is in norm.cu.
+int allow_shared_memory(int bytes);
 
 inline int require(pn_cuda_workspace *workspace, size_t bytes) {
     if (workspace->bytes >= bytes) return 0;
@@ -46,16 +41,15 @@ inline int require(pn_cuda_workspace *workspace, size_t bytes) {
     return PN_CUDA_NEEDS_WORKSPACE;
 }
 
+// CUDA 12.1 raised the limit.
+constexpr int kMaxArgumentBytes = CUDART_VERSION >= 12010 ? 32752 : 4096;
+
 // Grids have one dimension, because only the first may pass 65,535.
 template <class Args>
 int launch(void (*kernel)(Args), int64_t blocks, int threads, size_t shared_bytes,
            const Context &context, const Args &args) {
-    static_assert(sizeof(Args) <= 4096, "older drivers pass no more to a kernel");
+    static_assert(sizeof(Args) <= kMaxArgumentBytes);
     if (blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
-    // Always the device's limit, so that a call from another thread cannot lower it.
-    if (shared_bytes > 48 * 1024)
-        PN_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    context.device.shared_bytes));
     cudaLaunchConfig_t config{};
     config.gridDim = dim3(unsigned(blocks));
     config.blockDim = dim3(unsigned(threads));

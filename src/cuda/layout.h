@@ -77,11 +77,12 @@ struct PlainWalk {
 struct Operand {
     char *data;
     pn_dtype dtype;
-    bool packed; // whole packs are contiguous, aligned and of the kernel's own type
+    bool packed;  // whole packs are contiguous, aligned and of the kernel's own type
+    bool carried; // it lies in the kernel's arguments, and `data` counts from their start
 };
 
 inline Operand operand(const void *data, pn_dtype dtype, bool packed) {
-    return {static_cast<char *>(const_cast<void *>(data)), dtype, packed};
+    return {static_cast<char *>(const_cast<void *>(data)), dtype, packed, false};
 }
 
 } // namespace pn

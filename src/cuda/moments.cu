@@ -8,13 +8,14 @@ int fold_moments(Fold fold, const Context &context, pn_cuda_workspace *workspace
         return run_fold<typename decltype(op)::type>(fold, context, workspace, reserved);
     };
     const pn_dtype dtype = fold.x_dtype;
+    fold.sink.encoding = Encoding::for_sums(dtype);
     if (dtype == PN_F64 || (fold.sink.precise && pn_is_float(dtype)))
         return run(Type<DoubleMoments>{});
-    make_unsigned(fold.sink, dtype);
     switch (dtype) {
-    case PN_F16: return run(Type<FloatMoments<__half>>{});
-    case PN_BF16: return run(Type<FloatMoments<__nv_bfloat16>>{});
-    case PN_F32: return run(Type<FloatMoments<float>>{});
+    case PN_F16: return run(Type<NarrowMoments<__half>>{});
+    case PN_BF16: return run(Type<NarrowMoments<__nv_bfloat16>>{});
+    case PN_F32: return run(Type<NarrowMoments<float>>{});
+    case PN_BOOL:
     case PN_U8:
     case PN_I8: return run(Type<SumIntegers<uint8_t, true>>{});
     case PN_U16:

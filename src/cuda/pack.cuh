@@ -51,6 +51,11 @@ constexpr pn_dtype kFloatDtype = std::is_same_v<T, __half>          ? PN_F16
                                  : std::is_same_v<T, float>         ? PN_F32
                                                                     : PN_F64;
 
+// A bool in memory, where any byte but 0 is true.
+struct Truth {
+    uint8_t byte;
+};
+
 template <class T> struct Type {
     using type = T;
 };
@@ -77,6 +82,7 @@ template <class Visit> PN_ANYWHERE auto with_type(pn_dtype dtype, Visit visit) {
     case PN_I32: return visit(Type<int32_t>{});
     case PN_U64: return visit(Type<uint64_t>{});
     case PN_I64: return visit(Type<int64_t>{});
+    case PN_BOOL: return visit(Type<Truth>{});
     default: return with_float_type(dtype, visit);
     }
 }
@@ -85,6 +91,8 @@ template <class Visit> PN_ANYWHERE auto with_type(pn_dtype dtype, Visit visit) {
 template <class To, class From> PN_ANYWHERE To convert(From value) {
     if constexpr (std::is_same_v<To, From>)
         return value;
+    else if constexpr (std::is_same_v<From, Truth>)
+        return To(value.byte != 0);
     else if constexpr (kIsHalf<From>)
         return convert<To>(float(value));
     else if constexpr (kIsHalf<To> && std::is_integral_v<From>)
@@ -104,6 +112,24 @@ template <class Real> PN_OUTLINED void store_as(char *to, pn_dtype dtype, Real v
         using T = typename decltype(type)::type;
         *reinterpret_cast<T *>(to) = convert<T>(value);
     });
+}
+
+PN_DEVICE uint64_t load_bits(const char *from, int bytes) {
+    switch (bytes) {
+    case 1: return *reinterpret_cast<const uint8_t *>(from);
+    case 2: return *reinterpret_cast<const uint16_t *>(from);
+    case 4: return *reinterpret_cast<const uint32_t *>(from);
+    default: return *reinterpret_cast<const uint64_t *>(from);
+    }
+}
+
+PN_DEVICE void store_bits(char *to, int bytes, uint64_t bits) {
+    switch (bytes) {
+    case 1: *reinterpret_cast<uint8_t *>(to) = uint8_t(bits); break;
+    case 2: *reinterpret_cast<uint16_t *>(to) = uint16_t(bits); break;
+    case 4: *reinterpret_cast<uint32_t *>(to) = uint32_t(bits); break;
+    default: *reinterpret_cast<uint64_t *>(to) = bits;
+    }
 }
 
 // ---- Packs ----
@@ -127,7 +153,17 @@ template <class T> struct Pack {
     PN_DEVICE T element(int lane) const {
         return bit_cast<T>(Bits<T>(words[lane / kPerWord] >> shift(lane)));
     }
-    PN_DEVICE Value<T> operator[](int lane) const { return convert<Value<T>>(element(lane)); }
+    // The element in the top bits of a word, above whatever lay below it.
+    PN_DEVICE Word raised(int lane) const {
+        return words[lane / kPerWord] << (shift(kPerWord - 1) - shift(lane));
+    }
+    PN_DEVICE Value<T> operator[](int lane) const {
+        if constexpr (std::is_same_v<T,
+                                     __nv_bfloat16>) // in one instruction, where CUDA's takes two
+            return bit_cast<float>(raised(lane) & 0xffff0000);
+        else
+            return convert<Value<T>>(element(lane));
+    }
     PN_DEVICE void set(int lane, T value) {
         Word &word = words[lane / kPerWord];
         word &= ~(Word(Bits<T>(~Word(0))) << shift(lane));

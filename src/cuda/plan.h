@@ -11,10 +11,7 @@
 
 namespace pn {
 
-struct Device {
-    int multiprocessors;
-    int shared_bytes; // the most that one block can have
-};
+using Device = pn_cuda_device;
 
 constexpr int kThreads = 128;
 constexpr int kMergeThreads = 512, kResidentThreads = 1024;
@@ -233,7 +230,10 @@ inline Layout lay_out(Shape shape, const Grain &grain) {
         const int64_t least = pn_min(8, power_of_two_above(layout.lines.size));
         layout.threads = kThreads;
         layout.lines_per_block = int(joined ? packs : pn_max(least, kThreads / team));
-        layout.team = kThreads / layout.lines_per_block;
+        // Among thousands of short lines of joined rows, one warp to each merges less than four.
+        if (joined && packs <= 8 && shape.kept.size() >= 4096 && layout.walk.size <= 256)
+            layout.threads = kWarp;
+        layout.team = layout.threads / layout.lines_per_block;
     } else {
         // A team larger than a warp has its block to itself.
         layout.team = int(pn_min(team, grain.max_team));
@@ -317,7 +317,7 @@ inline Layout plan_apply(const Dims &dims, int element_bytes, const Device &devi
     const Shape shape = choose_shape(dims, element_bytes);
     Layout layout = lay_out(shape, {kPackBytes / element_bytes, kDepth, shape.across ? 4 : 1});
     // Across, a thread first gathers its columns' factors, which more steps must pay for.
-    const int blocks = (layout.across ? 16 : 192) * device.multiprocessors;
+    const int blocks = (layout.across ? 12 : 48) * device.multiprocessors;
     split(layout, pn_ceil_div(blocks, layout.line_groups));
     return layout;
 }
@@ -331,7 +331,8 @@ inline int64_t resident_shared_bytes(const Layout &layout) {
 inline std::optional<Layout> plan_resident(const Dims &dims, int element_bytes,
                                            const Device &device) {
     // Long shares spread the cost of the merges; short ones keep a small problem's threads many.
-    const int share = dims.size() * element_bytes > (32 << 10) * device.multiprocessors ? 8 : 2;
+    const bool is_large = dims.size() * element_bytes > (32 << 10) * device.multiprocessors;
+    const int share = !is_large ? 2 : element_bytes == 2 ? 16 : 8;
     const Layout layout =
         lay_out(shape_along(dims), {kPackBytes / element_bytes, 1, share, kResidentThreads});
     if (layout.walk.size > device.shared_bytes ||

@@ -1,14 +1,15 @@
-// sum, mean, min and max, and the way in for mean_std.
+// Sums, extremes and their indices, and the way in for every reduction.
 #include "fold.cuh"
 
 namespace pn {
 
 int fold_sum(Fold fold, const Context &context, pn_cuda_workspace *workspace, size_t reserved) {
-    make_unsigned(fold.sink, fold.x_dtype);
+    fold.sink.encoding = Encoding::for_sums(fold.x_dtype);
     if (pn_is_float(fold.x_dtype))
         return with_float_type(fold.x_dtype, [&](auto type) {
-            return run_fold<SumFloats<typename decltype(type)::type>>(fold, context, workspace,
-                                                                      reserved);
+            using T = typename decltype(type)::type;
+            using Op = std::conditional_t<sizeof(T) == 8, SumDoubles, SumNarrowFloats<T>>;
+            return run_fold<Op>(fold, context, workspace, reserved);
         });
     return with_unsigned_type(fold.x_dtype, [&](auto type) {
         using Op = SumIntegers<typename decltype(type)::type, false>;
@@ -16,23 +17,35 @@ int fold_sum(Fold fold, const Context &context, pn_cuda_workspace *workspace, si
     });
 }
 
-static int fold_extreme(Fold fold, const void *initial, const Context &context,
-                        pn_cuda_workspace *workspace) {
+static int fold_extremes(Fold fold, const pn_finish_args &finish, const Context &context,
+                         pn_cuda_workspace *workspace) {
     Sink &sink = fold.sink;
-    make_unsigned(sink, fold.x_dtype);
-    const bool is_float = pn_is_float(fold.x_dtype);
-    if (sink.op == PN_MIN) sink.flip = is_float ? sign_bits(pn_size(fold.x_dtype)) : ~sink.flip;
-    sink.has_initial = initial != nullptr;
+    sink.encoding = Encoding::for_extremes(fold.x_dtype);
+    (sink.gathers == PN_GATHERS_GREATEST ? sink.maximum : sink.minimum) = finish.result;
+    if (sink.gathers == PN_GATHERS_BOTH_EXTREMES) sink.maximum = finish.maximum;
 
-    const auto run = [&](auto type) {
+    return with_unsigned_type(fold.x_dtype, [&](auto type) {
         using T = typename decltype(type)::type;
-        Bits<T> bits = 0;
-        if (initial) memcpy(&bits, initial, sizeof bits);
-        bits ^= Bits<T>(sink.flip);
-        sink.initial_key = is_float ? extreme_key(convert<double>(bit_cast<T>(bits))) : bits;
-        return run_fold<Greatest<T>>(fold, context, workspace, 0);
-    };
-    return is_float ? with_float_type(fold.x_dtype, run) : with_unsigned_type(fold.x_dtype, run);
+        if (finish.initial) {
+            T bits;
+            memcpy(&bits, finish.initial, sizeof bits);
+            const uint64_t word = sink.encoding.is_bool ? bits != 0 : bits;
+            const uint64_t key = T(sink.encoding.keys_of<T>(word));
+            sink.initial = {1, ~key, key};
+        }
+        return run_fold<Extremes<T>>(fold, context, workspace, 0);
+    });
+}
+
+static int fold_index(Fold fold, const Context &context, pn_cuda_workspace *workspace) {
+    fold.sink.encoding =
+        Encoding::for_index(fold.x_dtype, fold.sink.gathers == PN_GATHERS_GREATEST_INDEX);
+    // A fold keeps its partial results' numbers in y, so the index takes the parameters' place.
+    static_assert(int(PN_INDEX) == int(PN_Y));
+    for (int i = 0; i < fold.dims.count; i++) std::swap(fold.dims.at[i].y, fold.dims.at[i].param);
+    return with_unsigned_type(fold.x_dtype, [&](auto type) {
+        return run_fold<FirstGreatest<typename decltype(type)::type>>(fold, context, workspace, 0);
+    });
 }
 
 } // namespace pn
@@ -41,13 +54,16 @@ int pn_cuda_reduce(const pn_reduce_args *args, uint8_t *nothing_selected, pn_cud
                    pn_cuda_workspace *workspace) {
     using namespace pn;
     const pn_finish_args &finish = args->finish;
+    const pn_reduction_row row = pn_describe(finish.op);
     Sink sink{};
     sink.op = finish.op;
+    sink.gathers = row.gathers;
     sink.result = finish.result;
     sink.result_dtype = finish.result_dtype;
     sink.result_bytes = pn_size(finish.result_dtype);
-    sink.precise = finish.op <= PN_MEAN && finish.result_dtype == PN_F64;
+    sink.precise = row.gathers == PN_GATHERS_SUM && finish.result_dtype == PN_F64;
     sink.skipna = finish.skipna;
+    sink.first_index = args->first_index;
     sink.nothing_selected = nothing_selected;
     sink.ddof = finish.ddof;
     sink.std = finish.std;
@@ -55,13 +71,16 @@ int pn_cuda_reduce(const pn_reduce_args *args, uint8_t *nothing_selected, pn_cud
     const bool drop_nan = finish.skipna && pn_is_float(finish.x_dtype);
     const Fold fold{dims_of(*args->nest), args->x, finish.x_dtype, args->mask, drop_nan, sink};
 
-    return on_queue(queue, [&](const Context &context) {
-        switch (finish.op) {
-        case PN_SUM:
-        case PN_MEAN: return fold_sum(fold, context, workspace, 0);
-        case PN_MIN:
-        case PN_MAX: return fold_extreme(fold, finish.initial, context, workspace);
-        default: return fold_moments(fold, context, workspace, 0);
+    return on_queue(queue, [&](const Context &context) -> int {
+        switch (row.gathers) {
+        case PN_GATHERS_SUM: return fold_sum(fold, context, workspace, 0);
+        case PN_GATHERS_MOMENTS: return fold_moments(fold, context, workspace, 0);
+        case PN_GATHERS_LEAST:
+        case PN_GATHERS_GREATEST:
+        case PN_GATHERS_BOTH_EXTREMES: return fold_extremes(fold, finish, context, workspace);
+        case PN_GATHERS_LEAST_INDEX:
+        case PN_GATHERS_GREATEST_INDEX: return fold_index(fold, context, workspace);
         }
+        return cudaErrorInvalidValue;
     });
 }

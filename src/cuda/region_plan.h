@@ -8,14 +8,26 @@ namespace pn {
 constexpr int kRegionThreads = 256;
 constexpr int kBoxFields = 5;
 
+// Divides with one 32-bit multiplication. It is exact while both numbers are below 2^15, as those
+// within a tile are.
+struct SmallDivisor {
+    int size;
+    unsigned reciprocal; // 2^31 / size, rounded up
+
+    static SmallDivisor of(int64_t size) {
+        return {int(size), unsigned(pn_ceil_div(1u << 31, size))};
+    }
+};
+
 // A tile's cells lie in the head as contiguous *stretches*: one per channel (NCHW), one per anchor
 // (NAHWC), or one in all (NHWC).
 struct RegionPlan {
-    int cells, stretches, tile_bytes;
+    int cells, stretches;
+    int tile_bytes, shared_bytes; // after the tile comes each box's objectness
     int64_t stretch_step;
-    Divisor per_cell; // elements of one cell in one stretch
-    Divisor packs;    // in one stretch
-    Divisor tiles;    // in one image
+    SmallDivisor per_cell; // elements of one cell in one stretch
+    SmallDivisor packs;    // in one stretch
+    Divisor tiles;         // in one image
     bool head_packed, out_packed;
 };
 
@@ -59,12 +71,14 @@ inline std::optional<RegionPlan> plan_region(const pn_region_args &call, const D
         return uintptr_t(data) % kPackBytes == 0 &&
                steps_by(call.images, image_stride % kPackBytes, 0);
     };
+    const int64_t tile_bytes = cells * channels * size;
     return RegionPlan{int(cells),
                       int(channels / per_cell),
-                      int(cells * channels * size),
+                      int(tile_bytes),
+                      int(tile_bytes + cells * call.anchors * pn_max(size, sizeof(float))),
                       stretch_step,
-                      Divisor::of(per_cell),
-                      Divisor::of(cells * per_cell / lanes),
+                      SmallDivisor::of(per_cell),
+                      SmallDivisor::of(cells * per_cell / lanes),
                       Divisor::of(pn_ceil_div(grid, cells)),
                       aligned(head.data, head.image_stride) && stretch_step % kPackBytes == 0,
                       aligned(call.out, call.out_image_stride)};

@@ -34,11 +34,12 @@ template <class T, bool Plain> struct Held {
     const Layout &layout;
     const Cursor &cursor;
 
+    // Under Plain, `param` counts from the line's start, and so needs only 32 bits.
     PN_DEVICE Place at(int step) const {
         if constexpr (!Plain) return cursor.at(layout, step);
         Place place = cursor.line;
         place.x += step * kPackBytes, place.y += step * kPackBytes;
-        place.param += int(unsigned(step) * args.plain.rate >> 32) * args.plain.param_step;
+        place.param = int(unsigned(step) * args.plain.rate >> 32) * args.plain.param_step;
         return place;
     }
     PN_DEVICE int lanes_at(const Place &place) const {
@@ -147,9 +148,10 @@ __global__ void __launch_bounds__(kResidentThreads, 1)
     const Held<T, Plain> held{args, layout, cursor};
     held.fill();
     const auto affine = find_affine(held, args.scaling);
+    const auto parameters = Parameters<T, Plain>::of(args).from(Plain ? cursor.line.param : 0);
     held.each([&](int step, const uint4 *slot) {
         const Place place = held.at(step);
-        write_along<Plain>(args, Pack<T>::load(slot), affine, place, held.lanes_at(place));
+        write_along(parameters, Pack<T>::load(slot), affine, place, held.lanes_at(place));
     });
 }
 

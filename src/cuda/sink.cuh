@@ -2,27 +2,29 @@
 #pragma once
 
 #include "affine.cuh"
+#include "core/reductions.h"
+#include "encoding.cuh"
 #include "partial.cuh"
 
 namespace pn {
 
 struct Sink {
     pn_reduction op;
+    pn_gathering gathers;
     pn_dtype result_dtype;
     int result_bytes;
     void *result;
-    // What the fold XORs into every element, repeated to fill 64 bits. It makes signed integers
-    // unsigned, and a minimum a maximum.
-    uint64_t flip;
-    uint64_t bias; // what that adds to an integer
-    bool precise;  // floats are folded in double precision
+    Encoding encoding;
+    bool precise; // floats are folded in double precision
 
-    // PN_MIN, PN_MAX
-    bool has_initial, skipna;
-    uint64_t initial_key;
+    // Extremes and their indices
+    void *minimum, *maximum; // each may be NULL
+    KeyRange initial;
+    bool skipna;
+    int64_t first_index;
     uint8_t *nothing_selected;
 
-    // PN_MEAN_STD, PN_MOMENTS
+    // Moments
     double ddof, *std;
     pn_partial *partials;
 
@@ -30,18 +32,13 @@ struct Sink {
     void *affines;
     Scaling scaling;
 
-    PN_DEVICE char *at(int64_t index) const {
-        return static_cast<char *>(result) + index * result_bytes;
+    PN_DEVICE char *at(void *array, int64_t index) const {
+        return static_cast<char *>(array) + index * result_bytes;
     }
     PN_DEVICE bool gives_floats() const { return result_dtype <= PN_F64; }
 
-    PN_DEVICE void store_bits(int64_t index, uint64_t bits) const {
-        switch (result_bytes) {
-        case 1: *reinterpret_cast<uint8_t *>(at(index)) = uint8_t(bits); break;
-        case 2: *reinterpret_cast<uint16_t *>(at(index)) = uint16_t(bits); break;
-        case 4: *reinterpret_cast<uint32_t *>(at(index)) = uint32_t(bits); break;
-        default: *reinterpret_cast<uint64_t *>(at(index)) = bits;
-        }
+    PN_DEVICE void note_nothing_selected() const {
+        if (nothing_selected) *nothing_selected = 1;
     }
 
     PN_DEVICE void store_saturated(int64_t index, bool negative, Wide magnitude) const {
@@ -49,11 +46,11 @@ struct Sink {
         const uint64_t highest = UINT64_MAX >> (64 - 8 * result_bytes + is_signed);
         const uint64_t limit = !negative ? highest : is_signed ? highest + 1 : 0;
         const uint64_t kept = uint64_t(lesser<Wide>(magnitude, limit));
-        store_bits(index, negative ? 0 - kept : kept);
+        store_bits(at(result, index), result_bytes, negative ? 0 - kept : kept);
     }
 
     PN_DEVICE void store(int64_t index, double value) const {
-        if (gives_floats()) return store_as(at(index), result_dtype, value);
+        if (gives_floats()) return store_as(at(result, index), result_dtype, value);
         const double magnitude = value != value ? 0 : std::rint(std::fabs(value));
         store_saturated(index, value < 0, magnitude < 0x1p64 ? uint64_t(magnitude) : UINT64_MAX);
     }
@@ -80,25 +77,40 @@ struct Quotient {
     }
 };
 
-PN_DEVICE void finish(const Sink &sink, int64_t index, FloatSum total) {
-    const double sum = std::isfinite(total.hi) ? total.hi + total.lo : total.hi;
-    if (sink.affines) {
-        static_cast<Affine<float> *>(sink.affines)[index] = centring<float>(sum / total.count);
-        return;
-    }
-    sink.store(index, sink.op == PN_MEAN ? sum / double(total.count) : sum);
+PN_DEVICE void finish(const Sink &sink, int64_t index, NarrowSum total) {
+    double value = total.sum;
+    if (sink.op == PN_MEAN) value /= double(total.count);
+    if (sink.affines)
+        static_cast<Affine<float> *>(sink.affines)[index] = centring<float>(value);
+    else
+        sink.store(index, value);
 }
 
-PN_DEVICE void finish(const Sink &sink, int64_t index, Extreme best) {
-    if (sink.has_initial) {
-        best = merge(best, Extreme{1, sink.initial_key});
-    } else if (best.count == 0) {
-        if (sink.skipna && sink.gives_floats()) return sink.store(index, NAN);
-        if (sink.nothing_selected) *sink.nothing_selected = 1;
+PN_DEVICE void finish(const Sink &sink, int64_t index, DoubleSum total) {
+    double value = std::isfinite(total.hi) ? total.hi + total.lo : total.hi;
+    if (sink.op == PN_MEAN) value /= double(total.count);
+    sink.store(index, total.is_shrunk ? value * (1 / kShrink) : value);
+}
+
+PN_DEVICE void finish(const Sink &sink, int64_t index, KeyRange range) {
+    range = merge(range, sink.initial);
+    const uint64_t sign = uint64_t(1) << (8 * sink.result_bytes - 1), nan = sign - 1;
+    const uint64_t infinity = sink.encoding.infinity, least = ~range.inverted_least;
+    bool is_nan = infinity && (range.greatest > sign + infinity || least < sign - 1 - infinity);
+    if (range.count == 0) {
+        is_nan = sink.skipna && infinity;
+        if (!is_nan) sink.note_nothing_selected();
     }
-    if (!sink.gives_floats()) return sink.store_bits(index, best.key ^ sink.flip);
-    const double value = extreme_value(best.key);
-    sink.store(index, sink.op == PN_MIN ? -value : value);
+    const auto store = [&](void *array, uint64_t key) {
+        const uint64_t bits = is_nan ? nan : sink.encoding.bits_of(key, sign);
+        if (array) store_bits(sink.at(array, index), sink.result_bytes, bits);
+    };
+    store(sink.minimum, least), store(sink.maximum, range.greatest);
+}
+
+PN_DEVICE void finish(const Sink &sink, int64_t index, Winner winner) {
+    if (winner.inverted_index == 0) sink.note_nothing_selected();
+    static_cast<int64_t *>(sink.result)[index] = int64_t(~winner.inverted_index);
 }
 
 template <class Real> PN_DEVICE void finish_norm(const Sink &sink, int64_t index, Moments m) {
@@ -118,19 +130,47 @@ template <class Real> PN_DEVICE void finish_norm(const Sink &sink, int64_t index
         sink.scaling(Real(m.scale), hi, lo, Real(deviation), index);
 }
 
-PN_DEVICE void finish(const Sink &sink, int64_t index, Moments m) {
-    const double count = double(m.count), freedom = count - sink.ddof;
-    if (sink.affines) {
-        if (sink.result_dtype == PN_F32) return finish_norm<float>(sink, index, m);
-        return finish_norm<double>(sink, index, m);
-    }
+PN_DEVICE void finish_statistics(const Sink &sink, int64_t index, Moments m) {
+    const double count = double(m.count), freedom = count - sink.ddof, unit = undo(m.scale);
     if (sink.partials) {
-        sink.partials[index].moments = {count, m.hi / m.scale, std::isinf(m.hi) ? 0 : m.lo * count,
+        // The CPU merges an infinite mean as a sum, about a finite pivot.
+        const bool is_infinite = std::isinf(m.hi);
+        sink.partials[index].moments = {count, is_infinite ? 0 : m.hi * unit,
+                                        is_infinite ? m.hi : m.lo * count,
                                         m.squares + m.lo * m.lo * count, m.scale};
         return;
     }
-    sink.store(index, m.count ? m.hi / m.scale : NAN);
-    sink.std[index] = m.count && freedom > 0 ? std::sqrt(m.squares / freedom) / m.scale : NAN;
+    const double variance = m.count && freedom > 0 ? m.squares / freedom : NAN;
+    if (sink.op == PN_VAR) return sink.store(index, variance * unit * unit);
+    const double std = std::sqrt(variance) * unit;
+    if (sink.op == PN_MEAN_STD) sink.std[index] = std;
+    sink.store(index, sink.op == PN_STD ? std : m.count ? m.hi * unit : NAN);
+}
+
+PN_DEVICE void finish(const Sink &sink, int64_t index, Moments m) {
+    if (!sink.affines) return finish_statistics(sink, index, m);
+    if (sink.result_dtype == PN_F32) return finish_norm<float>(sink, index, m);
+    finish_norm<double>(sink, index, m);
+}
+
+PN_DEVICE void finish(const Sink &sink, int64_t index, SingleMoments m) {
+    PivotedSums &sums = m.sums;
+    const float count = m.rounded_count(), scale = safe_scale(sums.largest);
+    // The pivot of a single batch may still be a few floats off.
+    sums.add_squares(sums.move(m.count ? sums.mean_with(0, count, 0) : NAN, count));
+    const bool is_infinite = std::isinf(sums.pivot);
+    const float shift = is_infinite ? 0 : sums.s1 / count;
+    float squares = std::fma(-sums.s1, shift, sums.s2) + sums.s2_lost;
+    squares = squares < 0 ? 0 : squares;
+    if (!sink.affines) {
+        const double unit = undo(scale), mean = (double(sums.pivot) + shift) * unit;
+        return finish_statistics(sink, index, {m.count, mean, 0, squares * unit * unit, 1});
+    }
+    const bool centred = sink.scaling.kind != PN_RMS;
+    float variance = squares / count;
+    if (!centred) variance = std::fma(sums.pivot, sums.pivot, is_infinite ? 0 : variance);
+    static_cast<Affine<float> *>(sink.affines)[index] = sink.scaling(
+        scale, centred ? sums.pivot : 0, centred ? shift : 0, std::sqrt(variance), index);
 }
 
 // With sum = q n + r, the squared deviations from q add up to squares - q (sum + r): a whole
@@ -149,8 +189,9 @@ PN_DEVICE Moments moments_of(const IntegerSums &total, uint64_t bias) {
 }
 
 PN_DEVICE void finish(const Sink &sink, int64_t index, IntegerSums total) {
-    if (sink.op >= PN_MEAN_STD) return finish(sink, index, moments_of(total, sink.bias));
-    const Wide bias = Wide(sink.bias) * uint64_t(total.count);
+    if (sink.gathers == PN_GATHERS_MOMENTS)
+        return finish(sink, index, moments_of(total, sink.encoding.bias));
+    const Wide bias = Wide(sink.encoding.bias) * uint64_t(total.count);
     const bool negative = total.sum < bias;
     Wide magnitude = negative ? bias - total.sum : total.sum - bias;
     if (sink.gives_floats()) {

@@ -6,13 +6,15 @@ A `call` is the address of the arguments that pynorm._native has checked and lai
 `reserve(bytes)` gives the address of scratch memory that lasts until the queued work has run.
 """
 
-from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 
 cimport capi
 cimport cuda_capi as cuda
 cimport yolo_capi
 
 from pynorm._native import BackendError
+
+CARRIED_ANCHORS = cuda.PN_CUDA_CARRIED_ANCHORS
 
 
 cdef int check(int status) except -1:
@@ -59,13 +61,80 @@ def current_device():
     return device
 
 
+def has_context(int index):
+    cdef cuda.c_bool found = False
+    with nogil:
+        status = cuda.pn_cuda_has_context(index, &found)
+    check(status)
+    return found
+
+
+cdef class DeviceSwitch:
+    cdef int index
+    cdef cuda.pn_cuda_switch change
+
+    def __enter__(self):
+        with nogil:
+            status = cuda.pn_cuda_enter(self.index, &self.change)
+        check(status)
+
+    def __exit__(self, *exception):
+        with nogil:
+            status = cuda.pn_cuda_leave(self.change)
+        check(status)
+
+
+cdef class Gpu:
+    """A device that the kernels can run on. Making one is slow, so keep it."""
+
+    cdef cuda.pn_cuda_device device
+
+    def __init__(self, int index):
+        with nogil:
+            status = cuda.pn_cuda_open(index, &self.device)
+        if cuda.pn_cuda_is_lack_of_code(status):
+            wanted = self.device.architecture
+            raise BackendError(
+                f"this pynorm has no code that GPU {index}, an sm_{wanted}, can run "
+                f"({cuda.pn_cuda_error_name(status).decode()}): run `CUDAARCHS={wanted} "
+                "PYNORM_CUDA=ON pip install --force-reinstall .` in its source folder"
+            )
+        check(status)
+
+    def made_current(self):
+        cdef DeviceSwitch switch = DeviceSwitch.__new__(DeviceSwitch)
+        switch.index = self.device.index
+        return switch
+
+    def make_pool(self, uint64_t kept_bytes):
+        """0 if the device has no pools."""
+        cdef void *pool = NULL
+        if self.device.has_pools:
+            with nogil:
+                status = cuda.pn_cuda_make_pool(&pool, kept_bytes, self.device.index)
+            check(status)
+        return <uintptr_t>pool
+
+
 cdef class Queue:
     """A stream of a device."""
 
     cdef cuda.pn_cuda_queue queue
+    cdef readonly Gpu gpu
 
-    def __init__(self, int device, uintptr_t stream):
-        self.queue = cuda.pn_cuda_queue(device, pointer(stream))
+    def __init__(self, Gpu gpu not None, uintptr_t stream):
+        self.gpu, self.queue.device, self.queue.stream = gpu, gpu.device, pointer(stream)
+
+    def follow(self, Queue leader not None):
+        """Later work on this queue waits for what `leader` has queued so far."""
+        with nogil:
+            status = cuda.pn_cuda_follow(self.queue, leader.queue)
+        check(status)
+
+    def wait(self):
+        with nogil:
+            status = cuda.pn_cuda_wait(self.queue)
+        check(status)
 
     def is_capturing(self):
         cdef cuda.c_bool capturing = False
@@ -74,17 +143,17 @@ cdef class Queue:
         check(status)
         return capturing
 
-    def allocate(self, size_t size):
+    def allocate(self, size_t size, uintptr_t pool):
         cdef void *data = NULL
         with nogil:
-            status = cuda.pn_cuda_allocate(&data, size, self.queue.device)
+            status = cuda.pn_cuda_allocate(&data, size, pointer(pool), self.queue)
         check(status)
         return <uintptr_t>data
 
-    def free(self, uintptr_t address):
+    def free(self, uintptr_t address, uintptr_t pool):
         # This fails only once the device is lost, which the call that found it has reported.
         with nogil:
-            cuda.pn_cuda_free(pointer(address))
+            cuda.pn_cuda_free(pointer(address), pointer(pool), self.queue)
 
     def embed(self, uintptr_t to, const uint8_t[::1] host):
         with nogil:
@@ -101,13 +170,31 @@ cdef class Queue:
             status = cuda.pn_cuda_copy(&host[0], pointer(source), host.shape[0], self.queue)
         check(status)
 
-    def norm(self, uintptr_t call, capi.pn_dtype weight_dtype, capi.pn_dtype bias_dtype, reserve):
+    def assign(self, target, source, loops):
+        """Copy between two Arrays. Each loop is (size, target's step, source's step)."""
+        cdef cuda.pn_cuda_loop steps[capi.PN_MAX_RANK]
+        cdef cuda.pn_cuda_assignment args
+        cdef int i
+        args.target, args.target_dtype = pointer(target.address), target.dtype_code
+        args.source, args.source_dtype = pointer(source.address), source.dtype_code
+        args.source_is_on_host, args.rank, args.loops = not source.on_device, len(loops), steps
+        for i in range(args.rank):
+            steps[i].size, steps[i].target_step, steps[i].source_step = loops[i]
+        with nogil:
+            status = cuda.pn_cuda_assign(&args, self.queue)
+        check(status)
+
+    def norm(self, uintptr_t call, tuple dtypes, tuple host_bytes, reserve):
+        cdef cuda.pn_cuda_parameters parameters
+        parameters.weight_dtype, parameters.bias_dtype = dtypes
+        parameters.host_weight_bytes, parameters.host_bias_bytes = host_bytes[0], host_bytes[1]
+        parameters.host_mean_bytes, parameters.host_std_bytes = host_bytes[2], host_bytes[3]
         cdef const capi.pn_norm_args *args = <capi.pn_norm_args *>call
         cdef cuda.pn_cuda_workspace workspace = cuda.pn_cuda_workspace(NULL, 0)
         check_loops(args.nest)
         while True:
             with nogil:
-                status = cuda.pn_cuda_norm(args, weight_dtype, bias_dtype, self.queue, &workspace)
+                status = cuda.pn_cuda_norm(args, &parameters, self.queue, &workspace)
             if not must_retry(status, &workspace, reserve):
                 return
 

@@ -86,7 +86,13 @@ cdef Array dense(
         array = copy
     if array.type.code != dtype and not any_dtype_will_do:
         array = converted(array, dtype)
-    return backend.source(array)
+    if backend.device is None:
+        return array
+    return backend.device.send_parameter(array, bytes_on_host(array))
+
+
+cdef int64_t bytes_on_host(Array array) noexcept:
+    return 0 if array is None or array.on_device else array.count() * array.view.itemsize
 
 
 cdef Array dense_parameter(
@@ -197,9 +203,8 @@ cdef class Norm:
         capi.pn_add_dense_operand(loops, capi.PN_PARAM, weighted, capi.PN_C_ORDER)
         if self.scaling == capi.PN_GIVEN:
             give_statistics(&args, backend, call, loops)
-        if call.mask is not None or args.skipna:
-            backend.require_cpu("mvn with where or skipna")
         if call.mask is not None:
+            call.mask = backend.source(call.mask)
             args.mask = <uint8_t *>call.mask.view.data
             capi.pn_add_operand(loops, capi.PN_MASK, &call.mask.view)
 
@@ -219,7 +224,10 @@ cdef class Norm:
                     status = capi.pn_norm(&args)
             succeeded(status)
         else:
-            backend.device.norm(<uintptr_t>&args, code_of(call.weight), code_of(call.bias))
+            parameters = call.weight, call.bias, call.mean, call.std
+            host_bytes = tuple([bytes_on_host(each) for each in parameters])
+            dtypes = code_of(call.weight), code_of(call.bias)
+            backend.device.norm(<uintptr_t>&args, dtypes, host_bytes)
         backend.deliver(y)
         backend.deliver(mean)
         backend.deliver(rstd)

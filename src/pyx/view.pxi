@@ -92,6 +92,10 @@ cdef class Array:
         return self.view.itemsize
 
     @property
+    def dtype_code(self):
+        return self.type.code
+
+    @property
     def dtype_name(self):
         return type_name(self.type)
 

@@ -8,13 +8,12 @@ atomics, and those that move bulk data must do so in loops of 128-bit accesses.
 
 import os
 import re
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib.util import find_spec
 from itertools import chain
-from pathlib import Path
+
+from disassembly import cuobjdump
 
 WIDE_LOAD, WIDE_STORE = r"LDG(STS)?\.\S*128", r"STG\.\S*128"
 IN_A_LOOP = {
@@ -27,18 +26,9 @@ IN_A_LOOP = {
     "region_tiled": [WIDE_LOAD, WIDE_STORE],
     "region_strided": [],
     "embed": [],
+    "assign": [],
 }
 FORBIDDEN = r"LDL|STL|ATOM|RED\.|REDG"
-
-
-def cuobjdump(*arguments):
-    # The tools come with a full toolkit, or from the packages nvidia-cuda-{cuobjdump,nvdisasm}.
-    packages = spec.submodule_search_locations if (spec := find_spec("nvidia")) else []
-    folders = [str(path) for package in packages for path in Path(package).glob("*/bin")]
-    path = os.pathsep.join([*folders, os.environ["PATH"]])
-    return subprocess.check_output(
-        ["cuobjdump", *arguments], text=True, env={**os.environ, "PATH": path}
-    )
 
 
 def faults(family, code):

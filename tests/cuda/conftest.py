@@ -1,10 +1,13 @@
 """Which of these tests can run: on the emulation (`-p emulated`), on a GPU, or with neither."""
 
+import os
 import sys
 
 import mock_libraries
 import pytest
 import real_libraries
+
+from pynorm import _native
 
 EMULATED = "emulated" in sys.modules
 
@@ -13,8 +16,11 @@ def pytest_ignore_collect(collection_path, config):
     name, on_cuda = collection_path.name, config.getoption("--backend") == "cuda"
     if not name.startswith("test_"):
         return None
-    wanted = {"test_cuda_absent.py": not on_cuda, "test_cuda_emulated.py": on_cuda and EMULATED}
-    return None if wanted.get(name, on_cuda) else True
+    if name == "test_cuda_emulated_counts.py" and "PYNORM_CUDA_CUBINS" not in os.environ:
+        return True
+    if name.startswith("test_cuda_emulated"):
+        return None if on_cuda and EMULATED else True
+    return None if on_cuda != (name == "test_cuda_absent.py") else True
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +35,10 @@ def make_library(request, monkeypatch):
             return getattr(mock_libraries, name)(request.getfixturevalue("runtime"), monkeypatch)
         return getattr(real_libraries, name)()
 
-    return make
+    yield make
+    if EMULATED and "torch" in sys.modules:
+        monkeypatch.undo()
+        _native.the_torch().__init__()  # to forget the mock
 
 
 @pytest.fixture(params=["Cupy", pytest.param("Torch", marks=pytest.mark.peer)])

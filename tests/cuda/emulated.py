@@ -8,6 +8,8 @@ import os
 import pytest
 from emulated_runtime import Runtime
 
+from pynorm._backends.cuda import devices
+
 RUNTIME = Runtime(os.environ["PYNORM_CUDA_EMULATION"])
 
 
@@ -15,5 +17,7 @@ RUNTIME = Runtime(os.environ["PYNORM_CUDA_EMULATION"])
 def runtime():
     """The emulated runtime. Every test must leave the current device as it was."""
     RUNTIME.reset()
+    devices.open_gpu.cache_clear()  # tests change what the devices are
     yield RUNTIME
     assert RUNTIME.device == 0
+    assert not RUNTIME.events

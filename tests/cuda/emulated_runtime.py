@@ -10,15 +10,27 @@ import contextlib
 import ctypes
 import functools
 import importlib.util
+import itertools
 import re
 import sys
 import threading
 import traceback
+from types import SimpleNamespace
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONFIGURATION, INVALID_DEVICE = 1, 2, 9, 101
-INVALID_HANDLE, LAUNCH_FAILURE, CAPTURE_UNSUPPORTED = 400, 719, 900
-MULTIPROCESSOR_COUNT, MAX_SHARED_MEMORY = 16, 97
+NO_KERNEL_IMAGE, INVALID_HANDLE, LAUNCH_FAILURE, NOT_SUPPORTED = 209, 400, 719, 801
+CAPTURE_UNSUPPORTED, CAPTURE_ISOLATION = 900, 905
+MULTIPROCESSOR_COUNT, MAJOR, MINOR, MAX_SHARED_MEMORY, HAS_POOLS = 16, 75, 76, 97, 115
 DEFAULT_STREAMS = (0, 1, 2)
+
+# These only touch the host's own records.
+BOOKKEEPING = {"cuCtxGetCurrent", "cuCtxSetCurrent", "cudaGetDevice", "cudaSetDevice"}
+# Every other call first makes a context for the thread's device, if it has none.
+NEED_NO_CONTEXT = {
+    *BOOKKEEPING,
+    *("cudaGetDeviceCount", "cudaDeviceGetAttribute", "cuDevicePrimaryCtxGetState"),
+}
+NEVER_FAIL = {*BOOKKEEPING, "cudaFree", "cudaFreeAsync", "cudaEventDestroy"}
 
 _libc = ctypes.CDLL(None)
 _libc.posix_memalign.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
@@ -64,7 +76,8 @@ class Runtime:
 
         self._lock = threading.RLock()
         self._thread = threading.local()
-        self._names, self._shared_limits, self._starts = {}, {}, []
+        self._names, self._starts, self._handles = {}, [], itertools.count(1)
+        self.events, self._pools = {}, {}
         self.allocations = {}  # address: (size, device)
         self.stream_devices = {}
         self.queues = collections.defaultdict(collections.deque)
@@ -75,7 +88,14 @@ class Runtime:
     def reset(self):
         # Few multiprocessors, so that small arrays reach the schedules of large ones.
         self.multiprocessors, self.shared_bytes = 2, 64 << 10
-        self.memory_left = 16 << 30
+        self.memory_left, self.architecture, self.has_code, self.has_pools = (
+            16 << 30,
+            87,
+            True,
+            True,
+        )
+        self.contexts, self._thread.device, self._shared_limits = set(), None, {}
+        self.pooled_bytes, self._kept_bytes = 0, 0  # freed into a pool, and still held by it
         self.calls = collections.deque(maxlen=1000)
         self.launches = collections.deque(maxlen=1000)  # with .name, .device and .stream
         self.failure = None  # (how many calls succeed first, error)
@@ -86,11 +106,16 @@ class Runtime:
 
     @property
     def device(self):
-        return getattr(self._thread, "device", 0)
+        return self.bound_device or 0
+
+    @property
+    def bound_device(self):
+        """The device of the thread's context. A new thread has none."""
+        return getattr(self._thread, "device", None)
 
     @contextlib.contextmanager
     def on(self, device):
-        before, self._thread.device = self.device, device
+        before, self._thread.device = self.bound_device, device
         try:
             yield
         finally:
@@ -113,9 +138,23 @@ class Runtime:
         while queue:
             queue.popleft()()
 
-    def wait(self, stream, other):
-        """Make `stream` wait for what is queued on `other`."""
-        self.enqueue(stream, functools.partial(self.synchronize, other))
+    def record(self, stream):
+        event = SimpleNamespace(queue=self._queue(stream), is_captured=stream in self.captures)
+        event.has_happened = False
+        self.enqueue(stream, lambda: setattr(event, "has_happened", True))
+        return event
+
+    def wait(self, stream, event):
+        """An event that crosses a capture's edge spoils it: nothing here ever joins the streams."""
+        if event.is_captured or stream in self.captures:
+            self.captures.clear()
+            raise CudaError(CAPTURE_ISOLATION)
+
+        def run_up_to_the_event():
+            while not event.has_happened:
+                event.queue.popleft()()
+
+        self.enqueue(stream, run_up_to_the_event)
 
     def allocate(self, size):
         address = ctypes.c_void_p()
@@ -144,7 +183,9 @@ class Runtime:
     def _handle(self, name, args, count):
         with self._lock:
             self.calls.append(name.decode())
-            if self.failure and self.calls[-1] != "cudaFree":
+            if self.calls[-1] not in NEED_NO_CONTEXT:
+                self.cudaSetDevice(self.device)
+            if self.failure and self.calls[-1] not in NEVER_FAIL:
                 (left, error), self.failure = self.failure, None
                 if left == 0:
                     return error
@@ -158,6 +199,15 @@ class Runtime:
                 return LAUNCH_FAILURE
             return 0
 
+    def cuCtxGetCurrent(self, context):
+        _store(context, 0 if self.bound_device is None else self.device + 1, ctypes.c_size_t)
+
+    def cuCtxSetCurrent(self, context):
+        self._thread.device = context - 1 if context else None
+
+    def cuDevicePrimaryCtxGetState(self, device, is_active):
+        _store(is_active, device in self.contexts)
+
     def cudaGetDeviceCount(self, count):
         _store(count, self.devices)
 
@@ -168,12 +218,17 @@ class Runtime:
         if device >= self.devices:
             raise CudaError(INVALID_DEVICE)
         self._thread.device = device
+        self.contexts.add(device)  # at once, since CUDA 12
 
     def cudaDeviceGetAttribute(self, value, attribute, device):
         values = {MULTIPROCESSOR_COUNT: self.multiprocessors, MAX_SHARED_MEMORY: self.shared_bytes}
+        values[MAJOR], values[MINOR] = divmod(self.architecture, 10)
+        values[HAS_POOLS] = self.has_pools
         _store(value, values[attribute])
 
     def cudaFuncSetAttribute(self, kernel, attribute, value):
+        if not self.has_code:
+            raise CudaError(NO_KERNEL_IMAGE)
         if value > self.shared_bytes:
             raise CudaError(INVALID_VALUE)
         self._shared_limits[self.device, kernel] = value
@@ -184,10 +239,48 @@ class Runtime:
         _store(data, self.allocate(size), ctypes.c_size_t)
 
     def cudaFree(self, address):
-        self.synchronize(2)
-        self.memory_left += self.allocations.pop(address)[0]
-        self._starts.remove(address)
+        own = [each for each, device in self.stream_devices.items() if device == self.device]
+        for stream in (*DEFAULT_STREAMS, *own):
+            self.synchronize(stream)
+        self._forget(address)
         _libc.free(address)
+
+    def _forget(self, address):
+        size = self.allocations.pop(address)[0]
+        self.memory_left += size
+        self._starts.remove(address)
+        return size
+
+    def cudaMemPoolCreate(self, pool, device):
+        if not self.has_pools:
+            raise CudaError(NOT_SUPPORTED)
+        self._pools[handle := next(self._handles)] = device
+        _store(pool, handle, ctypes.c_size_t)
+
+    def cudaMemPoolSetAttribute(self, pool, attribute, value):
+        self._kept_bytes = value
+
+    def cudaMallocFromPoolAsync(self, data, size, pool, stream):
+        with self.on(self._pools[pool]):
+            _store(data, self.allocate(size), ctypes.c_size_t)
+        self.pooled_bytes = max(0, self.pooled_bytes - size)
+
+    def cudaFreeAsync(self, address, stream):
+        self.pooled_bytes += self._forget(address)
+        self.enqueue(stream, functools.partial(_libc.free, address))
+
+    def cudaEventCreateWithFlags(self, event):
+        self.events[handle := next(self._handles)] = None
+        _store(event, handle, ctypes.c_size_t)
+
+    def cudaEventRecord(self, event, stream):
+        self.events[event] = self.record(stream)
+
+    def cudaStreamWaitEvent(self, stream, event):
+        self.wait(stream, self.events[event])
+
+    def cudaEventDestroy(self, event):
+        del self.events[event]
 
     def cudaMemcpyAsync(self, to, source, size, stream):
         if self.holds(to, size) == self.holds(source, size):
@@ -197,12 +290,15 @@ class Runtime:
 
     def cudaStreamSynchronize(self, stream):
         self.synchronize(stream)
+        self.pooled_bytes = min(self.pooled_bytes, self._kept_bytes)
 
     def cudaStreamIsCapturing(self, stream, status):
         _store(status, stream in self.captures)
 
     def cudaLaunchKernelEx(self, address, stream):
         launch = Launch.from_buffer_copy(Launch.from_address(address))
+        if not self.has_code:
+            raise CudaError(NO_KERNEL_IMAGE)
         if not (0 < launch.blocks < 2**31 and 0 < launch.threads <= 1024) or launch.threads % 32:
             raise CudaError(INVALID_CONFIGURATION)
         if launch.shared_bytes > self._shared_limits.get((self.device, launch.kernel), 48 << 10):

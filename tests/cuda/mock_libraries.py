@@ -13,6 +13,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from pynorm import _native
+
 DLPACK_CUDA = 2
 
 
@@ -52,9 +54,10 @@ class Mock:
         return self.live_bytes
 
     @contextlib.contextmanager
-    def side_stream(self):
+    def side_stream(self, settle=True):
         device, before = self.runtime.device, self.stream
-        self.runtime.synchronize(before)
+        if settle:
+            self.runtime.synchronize(before)
         self.streams[device] = side = self.runtime.new_stream()
         try:
             yield
@@ -71,7 +74,7 @@ class Mock:
             try:
                 result = work()
             finally:
-                del self.runtime.captures[self.stream]
+                assert self.runtime.captures.pop(self.stream, None) is graph, "a spoilt capture"
         return result, lambda: [self.runtime.enqueue(self.stream, node) for node in graph]
 
 
@@ -112,12 +115,13 @@ class Cupy(Mock):
 
             def __dlpack__(self, *, stream, **kwargs):
                 assert stream > 0, "DLPack forbids 0, and None would skip the wait"
-                runtime.wait(stream, mock.stream)
+                if stream != (mock.stream or 1):
+                    runtime.wait(stream, runtime.record(mock.stream))
                 return self.view.__dlpack__()
 
         self.array_type = ndarray
         cuda = SimpleNamespace(
-            Device=runtime.on,
+            Device=self._device,
             alloc=self._alloc,
             get_current_stream=lambda device_id: SimpleNamespace(ptr=self.streams[device_id]),
         )
@@ -133,13 +137,23 @@ class Cupy(Mock):
     def wrap(self, view):
         return object.__new__(self.array_type).hold(view)
 
+    @contextlib.contextmanager
+    def _device(self, device):
+        before = self.runtime.device
+        self.runtime.cudaSetDevice(device)
+        try:
+            yield
+        finally:
+            self.runtime.cudaSetDevice(before)
+
     def _alloc(self, size):
         block = self.allocate(size)
         return SimpleNamespace(ptr=block.ctypes.data, bytes=block)
 
     def _from_dlpack(self, tensor):
         assert not tensor.requires_grad
-        self.runtime.wait(self.stream, tensor.mock.stream)
+        if self.stream != tensor.mock.stream:
+            self.runtime.wait(self.stream, self.runtime.record(tensor.mock.stream))
         return self.wrap(tensor.plain().numpy())
 
     def to_device(self, array):
@@ -155,8 +169,39 @@ class Cupy(Mock):
         assert target.device.id == source.device.id == self.runtime.device
         self.runtime.enqueue(self.stream, lambda: np.copyto(target.view, source.view, casting))
 
+    def as_bools(self, array):
+        return self.wrap(array.view.view(bool))
+
     def address(self, array):
         return array.data.ptr
+
+
+@functools.cache
+def make_dlpack_tell_of_the_gpu(torch):
+    """Wraps the function through which pynorm reads tensors. See core/dlpack.h for the layouts."""
+    name, Describe = (
+        b"dlpack_exchange_api",
+        ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p),
+    )
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    make_capsule = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )(("PyCapsule_New", ctypes.pythonapi))
+    Table = ctypes.c_void_p * 6
+    table = Table(*Table.from_address(open_capsule(torch.Tensor.__dlpack_c_exchange_api__, name)))
+    describe = Describe(table[5])
+
+    @Describe
+    def describe_as_on_the_gpu(tensor, described):
+        describe(tensor, described)
+        if tensor.is_cuda:
+            ctypes.c_int32.from_address(described + 8).value = DLPACK_CUDA
+        return 0
+
+    table[5] = ctypes.cast(describe_as_on_the_gpu, ctypes.c_void_p)
+    return make_capsule(table, name, None), (table, name, describe_as_on_the_gpu)
 
 
 class Torch(Mock):
@@ -178,9 +223,6 @@ class Torch(Mock):
             def plain(self):
                 return self.as_subclass(torch.Tensor)
 
-            def copy_(self, source):
-                self.mock.assign(self, source)
-
             def numpy(self):
                 raise TypeError("can't convert a cuda tensor to numpy")
 
@@ -192,6 +234,10 @@ class Torch(Mock):
         monkeypatch.setattr(torch, "from_dlpack", lambda x: from_dlpack(x).as_subclass(Tensor))
         monkeypatch.setattr(torch, "empty_strided", self._empty_strided)
         monkeypatch.setattr(torch.cuda, "current_stream", current_stream)
+        monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", self.streams.__getitem__, False)
+        capsule, _ = make_dlpack_tell_of_the_gpu(torch)
+        monkeypatch.setattr(torch.Tensor, "__dlpack_c_exchange_api__", capsule)
+        _native.the_torch().__init__()
 
     def _empty_strided(self, shape, strides, *, dtype, device):
         with self.runtime.on(device.index):
@@ -215,6 +261,9 @@ class Torch(Mock):
     def assign(self, target, source):
         with self.runtime.on(target.get_device()):
             self.runtime.enqueue(self.stream, lambda: target.plain().copy_(source.plain()))
+
+    def as_bools(self, array):
+        return array.view(self.torch.bool)
 
     def address(self, array):
         return array.data_ptr()

@@ -18,6 +18,9 @@ class Cupy:
     def assign(self, target, source):
         self.cupy.copyto(target, source)
 
+    def as_bools(self, array):
+        return array.view(bool)
+
     def address(self, array):
         return array.data.ptr
 
@@ -25,8 +28,10 @@ class Cupy:
         return self.cupy.get_default_memory_pool().used_bytes()
 
     @contextlib.contextmanager
-    def side_stream(self):
-        self.cupy.cuda.Device().synchronize()
+    def side_stream(self, settle=True):
+        """With `settle`, all earlier work is done first."""
+        if settle:
+            self.cupy.cuda.Device().synchronize()
         with self.cupy.cuda.Stream(non_blocking=True) as stream:
             yield
         stream.synchronize()
@@ -67,6 +72,9 @@ class Torch:
     def assign(self, target, source):
         target.copy_(source)
 
+    def as_bools(self, array):
+        return array.view(self.torch.bool)
+
     def address(self, array):
         return array.data_ptr()
 
@@ -74,8 +82,9 @@ class Torch:
         return self.torch.cuda.memory_allocated()
 
     @contextlib.contextmanager
-    def side_stream(self):
-        self.torch.cuda.synchronize()
+    def side_stream(self, settle=True):
+        if settle:
+            self.torch.cuda.synchronize()
         with self.torch.cuda.stream(self.torch.cuda.Stream()):
             yield
         self.torch.cuda.synchronize()

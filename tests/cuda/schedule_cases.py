@@ -35,13 +35,27 @@ def assert_close(got, wanted, single=4e-6, double=1e-13):
     assert np.all(abs(widen(got) - wanted) <= bound * np.maximum(1, abs(wanted)))
 
 
-def standardised(x, axis, eps):
-    centred = widen(x) - widen(x).mean(axis, keepdims=True)
-    centred -= centred.mean(axis, keepdims=True)
-    return centred / np.sqrt((centred**2).mean(axis, keepdims=True) + eps)
+def standardised(x, axis, eps, where=True):
+    """0 where `where` is False."""
+    count = np.maximum(1, np.broadcast_to(where, x.shape).sum(axis, keepdims=True))
+    centred = np.where(where, widen(x), 0)
+    for _ in range(2):
+        centred = np.where(where, centred - centred.sum(axis, keepdims=True) / count, 0)
+    return centred / np.sqrt((centred**2).sum(axis, keepdims=True) / count + eps)
 
 
 # ---- Reductions ----
+
+REDUCTIONS_CHECKED = 5
+
+
+def check_index(x, axis, where):
+    if where is not None and not np.broadcast_to(where, x.shape).any(axis).all():
+        where = None
+    # Either one, since they share their kernels.
+    find, sign = (pynorm.argmax, 1) if x.size % 3 else (pynorm.argmin, -1)
+    wanted = np.where(True if where is None else where, sign * widen(x), -np.inf).argmax(axis)
+    assert np.all(find(x, axis, where=where, backend="cuda") == wanted)
 
 
 def check_reductions(x, axis, where=None):
@@ -61,6 +75,12 @@ def check_reductions(x, axis, where=None):
     assert np.all(
         widen(pynorm.max(x, initial=low, **options)) == wide.max(initial=widen(low), **chosen)
     )
+
+    if isinstance(axis, int | None):
+        check_index(x, axis, where)
+    else:
+        least, greatest = pynorm.min_max(x, axis, backend="cuda")
+        assert np.all((widen(least) == wide.min(axis)) & (widen(greatest) == wide.max(axis)))
 
     mean, std = pynorm.mean_std(x, **options)
     with np.errstate(invalid="ignore"):

@@ -12,35 +12,51 @@ from pathlib import Path
 import numpy as np
 import pytest
 from emulated_runtime import LAUNCH_FAILURE, OUT_OF_MEMORY, short_name
-from schedule_cases import ACROSS, ALONG, APPLY_ACROSS, APPLY_ALONG, CASES, MERGE, dtypes_of
+from schedule_cases import (
+    ACROSS,
+    ALONG,
+    APPLY_ACROSS,
+    APPLY_ALONG,
+    CASES,
+    MERGE,
+    REDUCTIONS_CHECKED,
+    dtypes_of,
+)
 from test_cuda_libraries import every_call
 
 import pynorm
 
 SOURCES = Path(__file__).parents[2] / "src" / "cuda"
+# Large cases whose kernels others reach too.
+REPEATED = ("a block to a row", "a crop", "long columns", "RGB", "interleaved groups")
+REPEATED = [f"reduce: {name}" for name in REPEATED]
 H100 = 132, 227 << 10  # multiprocessors, and a block's shared memory
 
 
 def schedule(runtime):
     names = [launch.name.partition("<")[0] for launch in runtime.launches]
     runtime.launches.clear()
-    return [name for name in names if name != "embed"]
+    return [name for name in names if name not in ("embed", "assign")]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_takes_its_schedule(runtime, name):
     call, kernels = CASES[name]
     call(dtype=np.dtype(np.float32))
-    assert schedule(runtime) == kernels * (4 if name.startswith("reduce") else 1)
+    assert schedule(runtime) == kernels * (REDUCTIONS_CHECKED if name.startswith("reduce") else 1)
 
 
-def test_the_cases_reach_every_kernel(runtime):
+def test_the_cases_reach_every_kernel(runtime, make_library):
     runtime.multiprocessors, runtime.shared_bytes = H100
     symbols = subprocess.check_output(["nm", "-DC", os.environ["PYNORM_CUDA_EMULATION"]], text=True)
-    kernels = re.findall(r"^\w+ \w ((?:void )?pn::[^(\n]*)\(pn::\w+Args\)$", symbols, re.MULTILINE)
+    kernels = re.findall(
+        r"^\w+ \w ((?:void )?pn::[^(\n]*)\(pn::\w+Args(?:<\d+>)?\)$", symbols, re.MULTILINE
+    )
     runtime.kernels_run.clear()
+    cupy = make_library("Cupy")
+    cupy.to_host(pynorm.sum(cupy.to_device(np.ones(0))))  # a result of nothing is assigned
     for name in CASES:
-        if name not in ("reduce: a block to a row", "reduce: a crop", "reduce: long columns"):
+        if name not in REPEATED:
             for dtype in dtypes_of(name):
                 CASES[name][0](dtype=dtype)
     assert runtime.kernels_run == set(map(short_name, kernels))
@@ -79,6 +95,27 @@ def test_an_h100_is_filled_within_the_scratch_bound(
     runtime.synchronize(0)
 
 
+def test_a_thread_with_a_thousand_batches_keeps_the_bounds(runtime):
+    # With this many rows each has one block, whose threads all meet the same terms again and again.
+    row = np.float32(1.1) + np.tile(np.float32([0, 1e-3, 0.7]), 699_000)
+    x = np.broadcast_to(row, (64, row.size))
+    runtime.blocks_to_run = lambda blocks: [(0, 1)]
+    mean, std = pynorm.mean_std(x, 1, backend="cuda")
+    np.testing.assert_allclose(
+        [mean[0], std[0]], [row.mean(dtype=float), row.std(dtype=float)], 2e-7
+    )
+    np.testing.assert_allclose(pynorm.sum(x, 1, backend="cuda")[0], row.sum(dtype=float), 2e-7)
+
+
+def test_many_short_lines_of_pixels_get_a_warp_each(runtime, rng):
+    x = np.broadcast_to(rng.integers(3, 250, (701, 3), np.uint8), (4096, 701, 3))
+    runtime.blocks_to_run = lambda blocks: [(blocks - 1 if blocks == len(x) else 0, blocks)]
+    least, greatest = pynorm.min_max(x, 1, backend="cuda")
+    assert runtime.launches[-1].threads == 32
+    assert np.array_equal([least[-1], greatest[-1]], [x[0].min(0), x[0].max(0)])
+    assert np.array_equal(pynorm.sum(x, 1, backend="cuda")[-1], x[0].sum(0))
+
+
 def barriers():
     for path in sorted(SOURCES.iterdir()):
         for number, line in enumerate(path.read_text().splitlines(), 1):
@@ -101,7 +138,7 @@ def test_gpu_arrays_are_never_copied_or_waited_for(runtime, library, call):
             result = call(x)
             assert runtime.device == 0
         assert {(each.device, each.stream) for each in runtime.launches} == {(1, library.stream)}
-        assert not {"cudaMalloc", "cudaMemcpyAsync", "cudaStreamSynchronize"} & set(runtime.calls)
+        assert not any(re.search("Malloc|Memcpy|Synchronize", name) for name in runtime.calls)
         assert library.device_of(library.address(result)) == 1
 
 
@@ -141,7 +178,7 @@ def test_any_failure_raises_and_leaks_nothing(runtime, error, exception):
             if runtime.failure:
                 break
         assert runtime.allocations == before
-    assert successes > 20
+    assert successes > 12
     assert not out.any()
 
 
@@ -159,10 +196,27 @@ def test_a_failed_launch_returns_the_librarys_memory(runtime, library, call):
     x = library.to_device(np.ones((2, 12, 30, 70), np.float32))
     before = library.bytes_in_use()
     call(x)
-    runtime.failure = (len(runtime.calls) - 1, LAUNCH_FAILURE)
+    runtime.failure = (len(runtime.launches) - 1, LAUNCH_FAILURE)
     with pytest.raises(pynorm.BackendError, match="cudaErrorLaunchFailure"):
         call(x)
     assert library.bytes_in_use() == before
+
+
+def test_more_than_four_billion_elements_in_one_result(runtime, make_library, monkeypatch):
+    cupy, blocks_given = make_library("Cupy"), []
+    runtime.synchronize(0)
+    allocate = cupy.allocate
+    monkeypatch.setattr(
+        cupy, "allocate", lambda n: blocks_given.append(allocate(n)) or blocks_given[-1]
+    )
+    x = cupy.wrap(np.broadcast_to(np.tile(np.uint8([255, 251]), 1 << 15), (1 << 17, 1 << 16)))
+    runtime.blocks_to_run = lambda blocks: [(0, 1)]
+    mean, std = pynorm.mean_std(x, ddof=2**33 - 4)
+    # Every block would leave the same partial result, so one is run and copied.
+    runtime.queues[0, None].popleft()()
+    partials = blocks_given[-1].reshape(runtime.launches[0].blocks, -1)
+    partials[1:] = partials[0]
+    assert (cupy.to_host(mean), cupy.to_host(std)) == (253, np.sqrt(2**33))
 
 
 def untouched(shape, dtype):

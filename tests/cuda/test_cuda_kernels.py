@@ -8,10 +8,12 @@ from schedule_cases import (
     FLOATS,
     INTEGERS,
     assert_close,
+    check_index,
     check_reductions,
     dtypes_of,
     sample,
     standardised,
+    widen,
 )
 
 import pynorm
@@ -40,6 +42,9 @@ def test_random_reductions(first):
         rng, x, axis = random_problem(seed)
         mask_shape = [n if rng.random() < 0.7 else 1 for n in x.shape]
         check_reductions(x, axis, rng.random(mask_shape) < 0.7 if seed % 2 else None)
+        # Few distinct values, so that the first of equals must be found, whichever way x runs.
+        ties = scattered(rng.integers(0, 3, x.shape).astype(x.dtype), rng)
+        check_index(ties, axis[0] if axis else None, None)
 
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
@@ -55,6 +60,20 @@ def test_random_norms(first):
         assert_close(out, standardised(x, axis, 1e-9))
 
 
+@pytest.mark.parametrize("first", range(0, 120, 60))
+def test_random_masked_norms(first):
+    for seed in range(first, first + 60):
+        rng, x, axis = random_problem(seed)
+        where = rng.random([n if rng.random() < 0.7 else 1 for n in x.shape]) < 0.7
+        if x.dtype.kind == "f":
+            x[rng.random(x.shape) < 0.1] = np.nan
+        y = pynorm.mvn(x, axis, where=where, skipna=True, backend="cuda")
+        is_nan = np.isnan(widen(x))
+        assert np.array_equal(np.isnan(widen(y)), is_nan & where)
+        wanted = standardised(x, axis, 1e-9, where & ~is_nan)
+        assert_close(np.where(is_nan, np.zeros_like(y), y), wanted)
+
+
 SHAPES = [((3, 500), 1), ((1, 70_000), 1), ((700, 24), 0)]
 
 
@@ -68,11 +87,19 @@ def test_hard_values_in_each_schedule(shape, axis, dtype, rng):
         noise * info.tiny * 1e3,
         40_000 + noise,
         np.where(first, 1e6, noise),
+        np.indices(shape)[axis] + noise,
+        noise * 2.0 ** np.linspace(-120, 120, noise.size).reshape(shape),
+        1.7 + np.rint(noise * 0.55) * info.eps,
         np.where(first, info.tiny, 0),
         np.where(first, np.nextafter(dtype(1e30), np.inf, dtype=dtype), dtype(1e30)),
     ):
         x = x.astype(dtype)
-        assert_close(pynorm.mvn(x, axis, eps=0, backend="cuda"), standardised(x, axis, 0))
+        for skipna in (False, True):  # which takes a fold at any size
+            y = pynorm.mvn(x, axis, eps=0, skipna=skipna, backend="cuda")
+            assert_close(y, standardised(x, axis, 0))
+        wide = widen(x) - widen(x).mean(axis, keepdims=True)
+        std = pynorm.mean_std(x, axis, backend="cuda").std
+        np.testing.assert_allclose(std, wide.std(axis), 2e-6 if dtype == np.float32 else 1e-12)
 
 
 @pytest.mark.parametrize(("shape", "axis"), SHAPES)
@@ -86,12 +113,14 @@ def test_constants_are_exact_in_each_schedule(shape, axis, dtype):
         assert not std.any()
 
 
-@pytest.mark.slow
-def test_more_than_four_billion_elements():
-    x = np.broadcast_to(np.tile(np.uint8([255, 251]), 1 << 15), (65_540, 1 << 16))
-    mean, std = pynorm.mean_std(x, ddof=x.size - 4, backend="cuda")
-    assert mean == 253
-    assert std == np.sqrt(x.size)
+@pytest.mark.parametrize(("shape", "axis"), SHAPES)
+def test_float64_sums_are_finite_if_the_true_one_is(shape, axis):
+    top = np.finfo(float).max
+    assert np.all(pynorm.mean(np.full(shape, top), axis, backend="cuda") >= top * (1 - 1e-15))
+    assert np.isfinite(pynorm.mean(np.full(shape, top), axis, backend="cuda")).all()
+    halves = np.where(np.indices(shape)[axis] < shape[axis] // 2, 2.0**1023, -(2.0**1023))
+    assert not pynorm.sum(halves, axis, backend="cuda").any()
+    assert np.isposinf(pynorm.sum(abs(halves), axis, backend="cuda")).all()
 
 
 def test_too_many_loops_are_refused():

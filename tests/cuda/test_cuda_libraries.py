@@ -17,12 +17,18 @@ CALLS = {
     "layer_norm": lambda x: pynorm.layer_norm(x, axis=(1, 2, 3), return_stats=True)[2],
     "rms_norm": lambda x: pynorm.rms_norm(x[:, 1:]),
     "mvn": lambda x: pynorm.mvn(x.swapaxes(1, 3), None),
+    "masked mvn": lambda x: pynorm.mvn(x, 3, where=MASK),
     "normalize": lambda x: pynorm.normalize(x, list(range(12)), 2, channel_axis=1),
     "sum": lambda x: pynorm.sum(x),
     "mean": lambda x: pynorm.mean(x, (0, 3), where=MASK),
     "min": lambda x: pynorm.min(x, 3, where=MASK, initial=0),
     "max": lambda x: pynorm.max(x, 0),
     "mean_std": lambda x: pynorm.mean_std(x, (0, 1, 2)).std,
+    "var": lambda x: pynorm.var(x, 1, ddof=1),
+    "std": lambda x: pynorm.std(x, (2, 3), where=MASK),
+    "min_max": lambda x: pynorm.min_max(x, 2).max,
+    "argmin": lambda x: pynorm.argmin(x, 1),
+    "argmax": lambda x: pynorm.argmax(x.swapaxes(1, 3)),
     "region": lambda x: yolo.region(x, ANCHORS, input_shape=(64, 64), layout="nchw"),
 }
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -136,6 +142,42 @@ def test_parameters_on_the_device(library, rng, x_dtype, dtype, crop):
         np.testing.assert_allclose(got, call(host, values), 2 * bound, 64 * bound)
 
 
+@pytest.mark.parametrize("width", [3, 224, 225, 1001, 9000, 70_000])
+def test_host_parameters_of_every_size(library, rng, width):
+    host, weight, bias = rng.normal(size=(3, 2, width)).astype(np.float32)
+    x = library.to_device(host)
+    for call in (
+        lambda x: pynorm.layer_norm(x, weight[0], bias[0]),
+        lambda x: pynorm.normalize(x, bias[0], 1 + abs(weight[0])),
+    ):
+        assert_matches(library, call(x), call(host))
+
+
+def test_parameters_that_broadcast(library, host, rng):
+    x, scale = library.to_device(host), rng.uniform(1, 2, (2, 1, 1, 70)).astype(np.float32)
+    shift = rng.normal(size=(1, 12, 1, 1))
+    mean, std = pynorm.mean_std(x, (1, 3), keepdims=True)
+    assert_matches(library, pynorm.normalize(x, mean, std), pynorm.mvn(host, (1, 3), eps=0))
+    for call in (pynorm.layer_norm, pynorm.normalize, lambda x, w, _: pynorm.rms_norm(x, w)):
+        got = call(x, library.to_device(scale), library.to_device(shift))
+        np.testing.assert_allclose(library.to_host(got), call(host, scale, shift), 1e-5, 1e-4)
+
+
+def test_any_byte_but_zero_is_true(library):
+    host = np.tile(np.uint8([0, 1, 2, 255, 0, 128]), (5, 7))
+    x, ones = library.as_bools(library.to_device(host)), host != 0
+    for call in (
+        lambda x: pynorm.sum(x, 1),
+        lambda x: pynorm.mean_std(x, 1).std,
+        lambda x: pynorm.layer_norm(x, x[0], x[1]),
+        lambda x: pynorm.mvn(x, None, where=x[0], dtype=np.float16),
+        lambda x: pynorm.normalize(x, x[0], 2),
+        lambda x: yolo.region(x[None, None], ANCHORS, input_shape=(64, 64), layout="nhwc"),
+    ):
+        assert_matches(library, call(x), call(ones))
+    assert library.to_host(pynorm.max(x, 0)).tobytes() == ones[0].tobytes()
+
+
 def test_empty_arrays(library):
     x = library.to_device(np.zeros((0, 5), np.float32))
     assert_matches(library, pynorm.layer_norm(x), np.zeros((0, 5), np.float32))
@@ -168,6 +210,20 @@ def test_detect_and_nms_say_that_they_need_the_cpu(library, host):
         yolo.nms(x[0, 0, :, :4], x[0, 0, :, 4], 0.5)
 
 
+def test_gradients_and_order_statistics_say_that_they_need_the_cpu(library, host):
+    for x, options in ((library.to_device(host), {}), (host, {"backend": "cuda"})):
+        for call, arguments in (
+            (pynorm.median, [x]),
+            (pynorm.quantile, [x, 0.5]),
+            (pynorm.sigma_clipped_stats, [x]),
+            (pynorm.group_norm_backward, [x, x, 3]),
+            (pynorm.layer_norm_backward, [x, x]),
+            (pynorm.rms_norm_backward, [x, x]),
+        ):
+            with pytest.raises(pynorm.BackendError, match="cuda back end lacks"):
+                call(*arguments, **options)
+
+
 def test_other_gpu_arrays_are_told_how_to_come_in(library, host):
     class Other:
         __cuda_array_interface__ = {"version": 3}  # noqa: RUF012
@@ -178,10 +234,76 @@ def test_other_gpu_arrays_are_told_how_to_come_in(library, host):
         pynorm.layer_norm(library.to_device(host), Other())
 
 
+@pytest.fixture(
+    params=[
+        pytest.param(names, marks=pytest.mark.peer)
+        for names in (("Cupy", "Torch"), ("Torch", "Cupy"))
+    ],
+    ids="-".join,
+)
+def pair(request, make_library):
+    """The library of x, and the other one."""
+    return [make_library(name) for name in request.param]
+
+
+class Stranger:
+    """An array of a third library, such as JAX."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
 @pytest.mark.peer
-@pytest.mark.parametrize("names", [("Cupy", "Torch"), ("Torch", "Cupy")])
-def test_a_weight_from_the_other_library_is_waited_for(make_library, host, names):
-    library, other = map(make_library, names)
+@pytest.mark.parametrize("wrap", [lambda array: array, Stranger], ids=["cupy", "stranger"])
+def test_borrowed_arrays_may_run_backwards(make_library, host, wrap):
+    torch, cupy = make_library("Torch"), make_library("Cupy")
+    x, weight, mask = torch.to_device(host), cupy.to_device(WEIGHT), cupy.to_device(MASK)
+    got = pynorm.group_norm(x, 3, wrap(weight[::-1]), wrap(weight))
+    assert_matches(torch, got, pynorm.group_norm(host, 3, WEIGHT[::-1], WEIGHT))
+    got = pynorm.mean(x[..., 1:], 3, where=wrap(mask[:0:-1]))
+    assert_matches(torch, got, pynorm.mean(host[..., 1:], 3, where=MASK[:0:-1]))
+
+
+def check_that_a_temporary_outlives_the_call(library, other, host, wrap):
+    x = library.to_device(host)
+    library.keep_busy()
+    with other.side_stream(settle=False):
+        y = pynorm.group_norm(x, 3, wrap(other.to_device(WEIGHT)))
+        other.to_device(np.full_like(WEIGHT, np.nan))  # which takes the same block
+    assert_matches(library, y, pynorm.group_norm(host, 3, WEIGHT))
+
+
+def test_a_borrowed_temporary_outlives_the_call(pair, host):
+    check_that_a_temporary_outlives_the_call(*pair, host, lambda array: array)
+
+
+@pytest.mark.peer
+def test_a_strangers_temporary_outlives_the_call(make_library, host):
+    check_that_a_temporary_outlives_the_call(
+        make_library("Torch"), make_library("Cupy"), host, Stranger
+    )
+
+
+def test_borrowing_does_not_spoil_a_capture(pair, host):
+    library, other = pair
+    x, weight = library.to_device(host), other.to_device(WEIGHT)
+    pynorm.sum(x)
+
+    def work():
+        with pytest.raises(
+            pynorm.BackendError, match=r"weight comes from another.*before the capture"
+        ):
+            pynorm.group_norm(x, 3, weight)
+        return pynorm.sum(x, 3)
+
+    total, replay = library.capture(work)
+    replay()
+    assert_matches(library, total, pynorm.sum(host, 3))
+
+
+def test_a_weight_from_the_other_library_is_waited_for(pair, host):
+    library, other = pair
     x, source = library.to_device(host), other.to_device(WEIGHT)
     weight = other.to_device(np.zeros_like(WEIGHT))
     with other.side_stream():

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._native import MOMENTS, Array, BackendError
+from .devices import kernels
 from .mirror import Bytes, Mirror, bytes_of
 
 if TYPE_CHECKING:
-    from ..._cuda import Queue
+    from ..._cuda import Gpu, Queue
 
 # Up to this size host data travels inside kernel arguments, which never waits for the stream.
 _EMBEDDED_BYTES = 1 << 18
+# What the pool of backend="cuda" keeps between calls: enough for a 4K frame in float32, in and out.
+_POOL_BYTES = 200 << 20
 
 
 class Memory(Protocol):
@@ -28,20 +33,28 @@ class Memory(Protocol):
     def release(self) -> None: ...
 
 
+@cache
+def _pool_of(gpu: Gpu) -> int:
+    return gpu.make_pool(_POOL_BYTES)
+
+
 class OwnMemory:
-    """cudaMalloc and cudaFree, for callers who bring no GPU library."""
+    """For callers who bring no GPU library."""
 
     def __init__(self, queue: Queue) -> None:
-        self.queue = queue
+        self.queue, self._pool = queue, _pool_of(queue.gpu)
         self._addresses: list[int] = []
 
     def reserve(self, size: int) -> int:
-        self._addresses.append(self.queue.allocate(size))
+        self._addresses.append(self.queue.allocate(size, self._pool))
         return self._addresses[-1]
 
     def release(self) -> None:
         while self._addresses:
-            self.queue.free(self._addresses.pop())
+            self.queue.free(self._addresses.pop(), self._pool)
+        # The stream is idle, but only a wait makes the pool give back what it may not keep.
+        with suppress(BackendError, MemoryError):
+            self.queue.wait()
 
 
 class CudaDevice:
@@ -53,6 +66,10 @@ class CudaDevice:
     def send(self, array: Array) -> Array:
         mirror = Mirror(array)
         return array.moved_to(self._upload(mirror.to_send()) + mirror.first, mirror.strides)
+
+    def send_parameter(self, array: Array, size: int) -> Array:
+        """A small one stays on the host, from where `norm` takes it along."""
+        return array if size <= _EMBEDDED_BYTES else self.send(array)
 
     def stand_in(self, result: Array) -> Array:
         mirror = Mirror(result)
@@ -74,15 +91,16 @@ class CudaDevice:
             self._queue.upload(address, host)
         return address
 
-    def norm(self, call: int, weight_dtype: int, bias_dtype: int) -> None:
-        self._queue.norm(call, weight_dtype, bias_dtype, self._reserve)
+    def norm(self, call: int, dtypes: tuple[int, int], host_bytes: tuple[int, ...]) -> None:
+        """The dtypes of weight and bias, and the bytes on the host of those, mean and std."""
+        self._queue.norm(call, dtypes, host_bytes, self._reserve)
 
     def reduce(self, call: int, may_fail: bool) -> bool:
         """False if some minimum or maximum had nothing to give."""
         if may_fail and self._queue.is_capturing():
             raise BackendError(
-                "min and max with where must wait to learn if something was selected, "
-                "which a CUDA graph cannot: pass initial"
+                "this call must wait to learn if something was selected, which a CUDA graph "
+                "cannot: pass initial to min or max, and no where or skipna to the others"
             )
         failed = np.zeros(1, np.uint8)
         flag = self._upload(failed) if may_fail else 0
@@ -100,4 +118,6 @@ class CudaDevice:
         self._queue.reduce(call, 0, self._reserve)
 
     def region(self, call: int, anchor_sizes: NDArray[Any]) -> None:
-        self._queue.region(call, self._upload(bytes_of(anchor_sizes)))
+        is_carried = len(anchor_sizes) <= kernels().CARRIED_ANCHORS
+        sizes = anchor_sizes.ctypes.data if is_carried else self._upload(bytes_of(anchor_sizes))
+        self._queue.region(call, sizes)

@@ -34,7 +34,7 @@ def _held(array: Array) -> Any:
 
 
 class OpenClDevice:
-    stand_in = _refuse
+    send_parameter = stand_in = _refuse
 
     def __init__(self, queue: Any) -> None:
         self._queue = queue

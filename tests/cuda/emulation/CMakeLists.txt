@@ -31,3 +31,6 @@ set(flags -O1 -fno-strict-aliasing -fno-semantic-interposition -fcf-protection=n
 target_compile_options(_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>"
   -Wall -Wextra -Wshadow -Wno-unknown-pragmas -Werror)
 target_link_options(_cuda PRIVATE ${flags} LINKER:-Bsymbolic)
+# Under the driver's name, so that dlopen finds the emulated one.
+target_link_options(_cuda PRIVATE LINKER:-soname,libcuda.so.1)
+target_link_libraries(_cuda PRIVATE ${CMAKE_DL_LIBS})

@@ -29,6 +29,12 @@ const char *emulation_kernel_name(const void *kernel) {
     return abi::__cxa_demangle(symbol.dli_sname, nullptr, nullptr, nullptr);
 }
 
+int cuCtxGetCurrent(void **context) { return forward(__func__, context); }
+int cuCtxSetCurrent(void *context) { return forward(__func__, context); }
+int cuDevicePrimaryCtxGetState(int device, unsigned *, int *is_active) {
+    return forward(__func__, device, is_active);
+}
+
 cudaError_t cudaGetDeviceCount(int *count) { return forward(__func__, count); }
 cudaError_t cudaGetDevice(int *device) { return forward(__func__, device); }
 cudaError_t cudaSetDevice(int device) { return forward(__func__, device); }
@@ -40,6 +46,29 @@ cudaError_t cudaFuncSetAttribute(const void *kernel, cudaFuncAttribute attribute
 }
 cudaError_t cudaMalloc(void **data, size_t bytes) { return forward(__func__, data, bytes); }
 cudaError_t cudaFree(void *data) { return forward(__func__, data); }
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const cudaMemPoolProps *properties) {
+    return forward(__func__, pool, properties->location.id);
+}
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void *value) {
+    return forward(__func__, pool, attribute, *static_cast<uint64_t *>(value));
+}
+cudaError_t cudaMallocFromPoolAsync(void **data, size_t bytes, cudaMemPool_t pool,
+                                    cudaStream_t stream) {
+    return forward(__func__, data, bytes, pool, stream);
+}
+cudaError_t cudaFreeAsync(void *data, cudaStream_t stream) {
+    return forward(__func__, data, stream);
+}
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
+    return forward(__func__, event);
+}
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    return forward(__func__, event, stream);
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    return forward(__func__, stream, event);
+}
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return forward(__func__, event); }
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind,
                             cudaStream_t stream) {
     return forward(__func__, to, from, bytes, stream);
@@ -53,6 +82,7 @@ const char *cudaGetErrorName(cudaError_t error) {
     switch (error) {
     case cudaErrorMemoryAllocation: return "cudaErrorMemoryAllocation";
     case cudaErrorLaunchFailure: return "cudaErrorLaunchFailure";
+    case cudaErrorNoKernelImageForDevice: return "cudaErrorNoKernelImageForDevice";
     default: return "cudaErrorUnknown";
     }
 }

@@ -53,8 +53,10 @@ inline bool __any_sync(unsigned mask, bool predicate) {
     return false;
 }
 
-#define __expf(x) std::exp2((x) * 1.44269504f)
-
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+inline int __ffsll(uint64_t bits) { return __builtin_ffsll(bits); }
+inline int __clzll(uint64_t bits) { return __builtin_clzll(bits); }
+inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
 inline int __popcll(uint64_t bits) { return __builtin_popcountll(bits); }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
 inline float __fdividef(float a, float b) { return std::fabs(b) > 0x1p126f ? a * 0 : a * (1 / b); }
