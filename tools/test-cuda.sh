@@ -5,6 +5,7 @@
 source "$(dirname "$0")/lib/cuda.sh"
 
 build=build/cuda
+real=build/cuda-real # as deep as the other builds of the package, so that ccache shares their objects
 mkdir -p $build
 declare -A jobs
 
@@ -48,12 +49,16 @@ test_under_sanitizers() {
 test_real_module() {
     "$python" tests/cuda/check_machine_code.py "$module" 75 80 87 90
     "$python" -m pytest -q -p no:cacheprovider tests/cuda/test_cuda_absent.py
-    ! grep -rlE 'emulation_run|emulated_runtime' $build/real/site
+    rm -rf $build/cubins && mkdir $build/cubins
+    "$python" tests/cuda/disassembly.py "$module" $build/cubins
+    PYNORM_CUDA_CUBINS=$build/cubins test_emulation emulation tests/cuda/test_cuda_emulated_counts.py
+    cat $build/cubins/counts.txt
+    ! grep -rlE 'emulation_run|emulated_runtime' $real/site
 }
 
 start build-emulation build_emulation emulation
 start build-sanitized build_emulation sanitized -DSANITIZE=ON
-install_with_cuda $build/real -Ccmake.define.PYNORM_WERROR=ON
+install_with_cuda $real -Ccmake.define.PYNORM_WERROR=ON
 finish
 
 start real-module test_real_module
