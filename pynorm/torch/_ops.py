@@ -31,15 +31,10 @@ def run(
     activation: str | None = None,
 ) -> Tensor | None:
     """The norm, or None where torch's own op must run."""
-    is_compiling = torch.compiler.is_compiling()
-    if not is_compiling:
-        y = _native.infer(_describe(kind, size, eps, activation), x, weight, bias)
-        if y is not None:
-            return y
     if not _suits_pynorm(x, weight, bias):
         return None
     # The dispatcher takes longer than a small norm, so it is used only if someone watches it.
-    if is_compiling or _has_modes():
+    if torch.compiler.is_compiling() or _has_modes():
         return _as_op(x, weight, bias, kind, size, eps, activation)
     if torch.is_grad_enabled() and any(
         t is not None and t.requires_grad for t in (x, weight, bias)

@@ -5,7 +5,9 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
+from .._native import infer_rows
 from . import _ops
 
 
@@ -80,11 +82,16 @@ def _run(module: nn.Module, formula: Formula, x: Any) -> Tensor | None:
     weight, bias = module.weight, module.bias if formula.has_bias else None
     rows = x.movedim(1, -1) if formula.channels_first else x
     # With mixed dtypes, or on other layouts, the results of these modules follow no one rule.
-    if x.dtype != weight.dtype or rows.shape[-1:] != weight.shape:
+    size = (rows.shape[-1],)
+    if x.dtype != weight.dtype or weight.shape != size:
         return None
     if formula.keeps_layout and not rows.is_contiguous():
         return None
     if formula.adds_one:
         weight = 1 + (weight.float() if weight.element_size() == 2 else weight)
-    y = _ops.run(rows, weight, bias, formula.kind, 1, getattr(module, formula.eps_name))
+    y, eps = None, getattr(module, formula.eps_name)
+    if not is_dynamo_compiling():
+        y = infer_rows(rows, size, weight, bias, eps, formula.kind == "layer_norm")
+    if y is None:
+        y = _ops.run(rows, weight, bias, formula.kind, 1, eps)
     return y.movedim(-1, 1) if y is not None and formula.channels_first else y

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
+from .._native import infer_groups, infer_rows
 from . import _ops
 
 __all__ = ["group_norm", "instance_norm", "layer_norm", "rms_norm"]
@@ -49,6 +51,10 @@ def group_norm(
     >>> group_norm(torch.tensor([[40000.0, 40002.0]]), 1, activation="relu")
     tensor([[0.0000, 1.0000]])
     """
+    if num_groups is not None and not is_dynamo_compiling():
+        y = infer_groups(input, num_groups, weight, bias, eps, activation)
+        if y is not None:
+            return y
     _checked_activation(activation)
     if _is_dense(input) and eps >= 0 and _has_groups(input, num_groups, weight, bias):
         y = _ops.run(input, weight, bias, "group_norm", num_groups, eps, activation)
@@ -91,6 +97,10 @@ def instance_norm(
     """
     _checked_activation(activation)
     is_stateless = use_input_stats and running_mean is None and running_var is None
+    if is_stateless and not is_dynamo_compiling():
+        y = infer_groups(input, None, weight, bias, eps, activation)
+        if y is not None:
+            return y
     if (
         is_stateless
         and _is_dense(input)
@@ -122,8 +132,11 @@ def layer_norm(
     >>> layer_norm(torch.tensor([1.0, 3.0]), (2,))
     tensor([-1.0000,  1.0000])
     """
-    y = _over_last_axes("layer_norm", input, normalized_shape, weight, bias, eps)
-    return functional.layer_norm(input, normalized_shape, weight, bias, eps) if y is None else y
+    shape = normalized_shape
+    y = None if is_dynamo_compiling() else infer_rows(input, shape, weight, bias, eps, True)
+    if y is None:
+        y = _over_last_axes("layer_norm", input, shape, weight, bias, eps)
+    return functional.layer_norm(input, shape, weight, bias, eps) if y is None else y
 
 
 def rms_norm(
@@ -139,8 +152,13 @@ def rms_norm(
     >>> rms_norm(torch.tensor([1.0, 7.0]), (2,))
     tensor([0.2000, 1.4000])
     """
-    y = _over_last_axes("rms_norm", input, normalized_shape, weight, None, eps)
-    return functional.rms_norm(input, normalized_shape, weight, eps) if y is None else y
+    shape = normalized_shape
+    if eps is None and isinstance(input, Tensor):
+        eps = _FLOAT64_EPS if input.dtype == torch.float64 else _FLOAT32_EPS
+    y = None if is_dynamo_compiling() else infer_rows(input, shape, weight, None, eps, False)
+    if y is None:
+        y = _over_last_axes("rms_norm", input, shape, weight, None, eps)
+    return functional.rms_norm(input, shape, weight, eps) if y is None else y
 
 
 def _over_last_axes(
@@ -154,8 +172,6 @@ def _over_last_axes(
     shape = tuple(shape)
     if not (_is_dense(input) and shape and input.shape[-len(shape) :] == shape):
         return None
-    if eps is None and kind == "rms_norm":
-        eps = _FLOAT64_EPS if input.dtype == torch.float64 else _FLOAT32_EPS
     if eps is None or eps < 0 or not (_fits(weight, shape) and _fits(bias, shape)):
         return None
     return _ops.run(input, weight, bias, kind, len(shape), eps)

@@ -1,33 +1,67 @@
-# The quick way in for pynorm.torch, whose checks would cost more in Python than a small norm does.
+# The quick way in for pynorm.torch. Inside a model the caches are cold, and checks written in
+# Python would cost more than a small norm does.
+#
+# These give the norm of a contiguous CPU tensor if nothing records, traces or transforms the call.
+# Otherwise, and for arguments that torch might refuse, they give None.
+
+
+def infer_rows(x, shape, weight, bias, eps, bint subtracts_mean, /):
+    """Layer norm or RMS norm over the last axes, which must have `shape`."""
+    if type(shape) is not tuple or not shape or not is_usual_eps(eps):
+        return None
+    cdef LayerNorm norm = LayerNorm.__new__(LayerNorm)
+    cdef Py_ssize_t i, axes = len(shape)
+    norm.scaling, norm.eps = capi.PN_EPS_INSIDE if subtracts_mean else capi.PN_RMS, eps
+    norm.axis = -1 if axes == 1 else tuple(range(-axes, 0))
+    cdef NormCall call = checked_inference(norm, x, weight, bias)
+    if call is None or (varying_axes(call.weight) | varying_axes(call.bias)) & ~call.normalised:
+        return None
+    for i in range(axes):
+        if shape[i] != call.x.view.shape[call.x.view.rank - axes + i]:
+            return None
+    return infer(norm, call)
+
+
+def infer_groups(x, num_groups, weight, bias, eps, activation, /):
+    """Group norm, or with `num_groups` None, instance norm."""
+    if not (num_groups is None or type(num_groups) is int) or not is_usual_eps(eps):
+        return None
+    cdef GroupNorm norm = GroupNorm(num_groups, 1, activation, eps)
+    cdef NormCall call = checked_inference(norm, x, weight, bias)
+    if call is None or call.x.count() <= call.x.view.shape[0] * call.groups:
+        return None
+    return infer(norm, call)
+
+
+cdef inline bint is_usual_eps(eps) noexcept:
+    return type(eps) is float and 0 <= <double>eps < INFINITY
+
 
 cdef bint is_plain_tensor(Torch torch, tensor, bint records_gradients) except -1:
-    if tensor is None:
-        return True
     if type(tensor) is not torch.tensor_type and type(tensor) is not torch.parameter_type:
         return False
     return not (records_gradients and tensor.requires_grad)
 
 
-def infer(Norm norm, x, weight, bias):
-    """The norm of a contiguous CPU tensor, if nothing records, traces or transforms the call.
-
-    Otherwise, and for arguments that do not fit, this gives None.
-    """
+cdef NormCall checked_inference(Norm norm, x, weight, bias):
     cdef Backend backend = torch_backend()
     cdef Torch torch = (<TorchLibrary>backend.library).torch
     cdef bint records_gradients = torch.is_grad_enabled()
     if not (
         is_plain_tensor(torch, x, records_gradients)
-        and is_plain_tensor(torch, weight, records_gradients)
-        and is_plain_tensor(torch, bias, records_gradients)
+        and (weight is None or is_plain_tensor(torch, weight, records_gradients))
+        and (bias is None or is_plain_tensor(torch, bias, records_gradients))
         and x.is_cpu
     ) or torch.is_watched():
         return None
-    cdef NormCall call
     try:
-        call = norm.check(backend, x, (weight, bias))
+        return norm.check(backend, x, (weight, bias))
     except (TypeError, ValueError):
         return None
+
+
+cdef object infer(Norm norm, NormCall call):
+    cdef Backend backend = torch_backend()
     cdef pn_loops loops
     cdef pn_axes every = capi.pn_every_axis(call.x.view.rank)
     capi.pn_start_loops(&loops, &call.x.view)
