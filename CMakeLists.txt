@@ -49,8 +49,9 @@ function(pynorm_add_module name pyx)
     VERBATIM)
   python_add_library(${name} MODULE ${generated} ${stable_abi} WITH_SOABI)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src/c)
-  set_source_files_properties(${generated} PROPERTIES
-    COMPILE_OPTIONS $<$<CONFIG:Release>:${PYNORM_BINDING_LEVEL}>)
+  # Under the stable ABI each reference count is a call into Python, which a PLT would slow further.
+  set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS
+    "$<$<CONFIG:Release>:${PYNORM_BINDING_LEVEL}>;$<$<PLATFORM_ID:Linux>:-fno-plt>")
   install(TARGETS ${name} DESTINATION pynorm)
 endfunction()
 

@@ -44,6 +44,15 @@ def norms(x):
     yield pynorm.normalize(x, bias, weight, channel_axis=1)
 
 
+def gradients(x):
+    dy, (weight, bias) = x[::-1, ::-1].copy("K"), values((2, x.shape[1]), "float32")
+    for activation in (None, "relu", "silu", "gelu"):
+        yield from pynorm.group_norm_backward(dy, x, 2, weight, bias, activation=activation)
+    yield from pynorm.layer_norm_backward(dy, x, weight, bias, axis=1)
+    yield from pynorm.rms_norm_backward(dy, x, values((x.shape[3],), "float32"))
+    yield pynorm.mvn(x, (2, 3), where=values(x.shape[2:], "uint8") > 50, skipna=True)
+
+
 def statistics(x):
     where = values(x.shape[2:], "uint8") > 50
     for axis in (None, 1, 3, (0, 2, 3)):
@@ -146,6 +155,8 @@ def lines():
             last = np.moveaxis(np.moveaxis(planar, 1, -1).copy(), -1, 1)
             for layout, x in {"NCHW": planar, "NHWC": last}.items():
                 yield f"{name} {shape} {layout} {digest(norms(x))} {digest(statistics(x))}"
+                if "float" in name and index < 2:
+                    yield f"{name} {shape} {layout} gradients {digest(gradients(x))}"
         yield f"{name} further {digest(further_statistics(values((140, 300), name, 9.0)))}"
         yield f"{name} order {digest(order_statistics(values((140, 1000), name)))}"
         head = values((2, 81, 9, 13), name)

@@ -66,9 +66,11 @@ def example(name, *arguments):
 def test_the_demo(tmp_path):
     done = example("demo.py", tmp_path / "demo.png")
     errors = [float(error) for error in re.findall(r"pynorm.*worst error (\S+)", done.stdout)]
-    assert len(errors) == 2, done.stderr
-    assert max(errors) < 4e-6
-    assert importlib.import_module("PIL.Image").open(tmp_path / "demo.png").width == 900
+    assert len(errors) == 1, done.stderr
+    assert errors[0] < 4e-6
+    assert "pynorm median" in done.stdout
+    assert "became 3 boxes" in done.stdout
+    assert importlib.import_module("PIL.Image").open(tmp_path / "demo.png").width == 1000
 
 
 @pytest.mark.peer

@@ -12,12 +12,24 @@ PN_INLINE terms column_terms(const pn_gradient_terms *t, int64_t at) {
 #undef OF
 }
 
+// The byte at which a strip's row starts. The processor cannot foresee this order, so the same
+// place in the next rows is fetched meanwhile.
+PN_INLINE int64_t start_of(const pn_gradient_tile *t, int64_t row, int64_t at, bool is_written,
+                           variant k) {
+    int64_t start = row * t->pitch + at * pn_size(k.dtype), ahead = STRIP_ROWS * t->pitch;
+    v_prefetch(t->x + start, ahead), v_prefetch(t->dy + start, ahead);
+    if (is_written) v_prefetch(t->dx + start, ahead);
+    return start;
+}
+
 PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t first, int64_t at, int n, int count,
                          real *g, real *gn, variant k) {
     terms a = column_terms(&t->terms, at), b = column_terms(&t->terms, at + (n - 1) * LANES);
     row_sums s = no_row_sums();
     for (int64_t r = first; r < pn_min(first + STRIP_ROWS, t->rows); r++)
-        s = add_pair(s, read_and_keep(t, r * t->pitch + at * pn_size(k.dtype), n, count, a, b, k),
+        s = add_pair(s,
+                     read_and_keep(t, start_of(t, r, at, k.is_activated && k.dtype == PN_REAL, k),
+                                   n, count, a, b, k),
                      n);
     EACH_VECTOR(i) {
         int64_t to = at + i * LANES;
@@ -30,7 +42,7 @@ PN_INLINE void write_strip(const pn_gradient_tile *t, int64_t first, int64_t at,
                            variant k) {
     terms a = column_terms(&t->terms, at), b = column_terms(&t->terms, at + (n - 1) * LANES);
     for (int64_t r = first; r < pn_min(first + STRIP_ROWS, t->rows); r++)
-        write_pair(t, r * t->pitch + at * pn_size(k.dtype), n, count, a, b, k);
+        write_pair(t, start_of(t, r, at, true, k), n, count, a, b, k);
 }
 
 PN_INLINE void sum_tile(pn_gradient_tile t, real *g, real *gn, variant k) {
