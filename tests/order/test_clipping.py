@@ -132,6 +132,13 @@ def test_huge_outliers_leave_no_trace(rng):
         np.testing.assert_allclose(found, [kept.mean(), np.median(kept), (kept - 1e9).std()], 1e-14)
 
 
+def test_the_first_median_may_be_dropped():
+    """Then it lies too far from the rest to serve as the pivot of their sums."""
+    options = {"cenfunc": "mean", "sigma_lower": 9, "sigma_upper": 0.5}
+    for found in as_row_and_columns([3, 5, 1e300, 1e300, 1e300], **options, maxiters=1):
+        assert found.tolist() == [4, 4, 1]
+
+
 @pytest.mark.peer
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("options", FUNCTIONS, ids=str)

@@ -23,6 +23,12 @@ def test_mean_std():
     assert (stored.mean.tolist(), stored.std.tolist()) == ([1, 7], [1, 0])
 
 
+def test_clipped_stats():
+    stored = load("clipped-stats")
+    assert type(stored) is pynorm.ClippedStats
+    assert [part.tolist() for part in stored] == [[10], [10], [1]]
+
+
 def test_moments_of_integers():
     image = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
     moments = load("moments-v1-uint8")

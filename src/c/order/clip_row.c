@@ -46,7 +46,9 @@ static void find_ranks(pn_clip_source *source, pn_clip_state *s) {
 static void find_sums(pn_clip_source *source, pn_clip_state *s) {
     clipped_row *c = (clipped_row *)source;
     pn_row_totals t = c->totals;
-    bool is_near = t.sum * t.sum <= 0.875 * (double)s->count[0] * t.squares;
+    bool is_near =
+        c->pivot == s->pivot[0] ||
+        (t.squares < 0x1p900 && t.sum * t.sum <= 0.875 * (double)s->count[0] * t.squares);
     if (s->scale[0] != 1) {
         t = take_totals(c, s, s->pivot[0], s->scale[0]);
     } else {

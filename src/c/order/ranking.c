@@ -101,7 +101,8 @@ static bool take_sample(pn_ranking *r) {
 static int64_t guess_bracket(pn_ranking *r, pn_bracket *bracket, double q) {
     const pn_key_format *format = r->row->format;
     pn_selection *sample = &r->sample;
-    int64_t last_valid = pn_min(format->last_number, pn_greatest_key(format->size) - 1);
+    int64_t last_valid =
+        pn_min(format->last_number, pn_greatest_key(format->size) - (r->row->mask != NULL));
     int64_t valid = sample->count - PN_KERNEL(pn_count_above)(sample->keys, sample->count,
                                                               last_valid, format->size);
     double place = q * (double)valid;
