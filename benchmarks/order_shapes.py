@@ -1,9 +1,10 @@
 """The order statistics at other sizes, depths and orders.
 
 Run by itself, this prints the time and the peak memory of the large cases, and of ten times their
-size. That needs Linux and 3 GB.
+size. That needs Linux, glibc and 3 GB.
 """
 
+import ctypes
 import re
 import time
 from collections.abc import Callable
@@ -40,6 +41,10 @@ ORDERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def ordered(name: str) -> Case:
+    return median(ORDERS[name](sky((1 << 21,))), None)
+
+
 def tenfold_stack() -> Case:
     """The peers would take a minute, so this is timed against the limit alone."""
     x = sky((STACK[0], 10 * STACK[1], STACK[2]), holes=True)
@@ -63,8 +68,8 @@ def cases(threads: int) -> Family:
     for length in 9, 600, 700:
         shape = (1 << 22) // length, length
         family[f"median along rows of {length}"] = lambda s=shape: median(sky(s), 1)
-    for name, arrange in ORDERS.items():
-        family[f"median of 2 Mi {name} values"] = lambda f=arrange: median(f(sky((1 << 21,))), None)
+    for name in ORDERS:
+        family[f"median of 2 Mi {name} values"] = partial(ordered, name)
     family["NaN median down float32 25×10000×2048"] = tenfold_stack
     return family
 
@@ -75,6 +80,7 @@ def time_and_memory(call: Callable[[], Any]) -> tuple[float, float]:
     def peak() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed pages unseen
     Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
     before = peak()
     result = call()
