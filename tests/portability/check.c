@@ -6,7 +6,7 @@
 #include "platform/threads.h"
 #include "pynorm.h"
 
-enum { SIDE = 500, ROW = SIDE * sizeof(float) };
+enum { SIDE = 1200, ROW = SIDE * sizeof(float) };
 
 extern int teams_run;
 static float x[SIDE * SIDE], y[SIDE * SIDE];
