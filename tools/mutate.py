@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "build/mutated"
 NORMS, STATISTICS = "tests/norm/test_norms.py", "tests/stats/test_statistics.py"
 DETECT, SCHEDULES = "tests/yolo/test_detect.py", "tests/fold/test_schedules.py"
+SHAPES = "tests/fold/test_special_shapes.py"
 
 # name: file under src/c, text, its replacement, the tests that must notice
 MUTATIONS = {
@@ -56,7 +57,25 @@ MUTATIONS = {
     ),
     "never-recentre": ("fold/kernels/totals.c", "(1 + reach * reach) * sum", "0.5 * sum", NORMS),
     "no-rescale": ("fold/kernels/totals.c", "underflows ? rules.up", "underflows ? scale", NORMS),
-    "lost-nan": ("fold/kernels/extremes.c", "&& !vi_any(nan)", "", STATISTICS),
+    "lost-nan": (
+        "fold/kernels/extremes.c",
+        "k) && !(may_lose_nan(k) && vi_any(nan))",
+        "k)",
+        STATISTICS,
+    ),
+    "shared-nan": (
+        "fold/kernels/extremes.c",
+        "is_right = !(may_lose_nan(k) && vi_any(nan))",
+        "is_right = true",
+        SHAPES,
+    ),
+    "channel-phase": ("simd/triple.h", "c + 3 - shift", "c + shift", SHAPES),
+    "always-fold": (
+        "norm/apply.c",
+        "if (!p->folds_params) return true;",
+        "if (p) return true;",
+        "tests/norm/test_extreme_weights.py",
+    ),
     "half-to-even": (
         "stats/finish.c",
         "twice_rest > count ||",

@@ -53,7 +53,8 @@ def folds(name: str, file: str, call: str, size: int) -> list[Loop]:
 def affine(name: str, variant: str, size: int = 4) -> Loop:
     call = f"""variant k = {{{variant}}}; k.height = band_height(k);
         pn_affine_tile u = *(pn_affine_tile *)t; row band[2];
-        start_row(band, &u, row_params_of(&u), 0, k), start_row(band + 1, &u, row_params_of(&u), 1, k);
+        start_row(band, &u, row_params_of(&u), 0, k);
+        start_row(band + 1, &u, row_params_of(&u), 1, k);
         apply_vectors(&u, band, 0, !is_light(k), false, k)"""
     return Loop(name, "norm/kernels/affine_loops.h", call, size, True)
 
@@ -96,6 +97,10 @@ LOOPS = [
         "fold_tile(t, 1, 1, p, (variant){PN_F32, 1, 0, 0})",
         4,
     ),
+    Loop("moments uint8 RGB", INTEGERS, "sum_triples(t, p, vi_zero(), (variant){8, 1, 0})", 1),
+    Loop(
+        "max uint8 RGB", "fold/kernels/extremes.c", "fold_pixel_rows(*(pn_tile *)t, 1, p, PN_I8)", 1
+    ),
     affine("apply NCHW", "PN_F32, FOLDED"),
     affine("apply NCHW float16", "PN_F16, FOLDED", 2),
     affine("apply NCHW, SiLU", "PN_F32, FOLDED, PN_SILU"),
@@ -104,6 +109,7 @@ LOOPS = [
     affine("apply NHWC, SiLU", "PN_F32, LANE_STATS, PN_SILU"),
     affine("apply layer norm", "PN_F32, LANE_PARAMS"),
     affine("apply to uint8", "PN_F32, FOLDED, .from_bytes = true"),
+    affine("apply to uint8 RGB", "PN_F32, FOLDED, .from_bytes = true, .is_spaced = true"),
     Loop(
         "pick a channel of RGB",
         "fold/kernels/copy.c",
@@ -213,7 +219,7 @@ def assembly(loop: Loop) -> list[str]:
 
 def constant_loads(lines: list[str], body: list[str]) -> set[str]:
     """Those of the loop whose base register was last given the address of a table."""
-    tables = set()
+    tables: set[str] = set()
     for line in lines[: next(i for i in range(len(lines)) if lines[i] is body[0])]:
         if written := re.match(r"(?!st|cmp|cb|tb|prfm)\w+\s+[wx](\d+),", line):
             (tables.add if ":lo12:" in line else tables.discard)(written[1])
