@@ -88,7 +88,6 @@ typedef struct {
     const void *given_mean, *given_std; // per result, for PN_GIVEN; of any alignment
     pn_dtype mean_dtype, std_dtype;     // of those two; CUDA takes only PN_F64
     void *saved_mean, *saved_rstd;      // per result; both or neither NULL
-    bool y_is_reused;                   // y's pages exist already, so streaming stores may pay
     bool x_is_swapped;                  // the bytes of each element are in reverse order; CPU only
     // The CPU's alone. Elements where the mask is 0, and with skipna those that are NaN, do not
     // count in the statistics. The former become 0 in y.

@@ -10,15 +10,17 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from cpython.ref cimport Py_INCREF
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int64_t, uint8_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 from libc.string cimport memcmp, memset
 
 cimport capi
 from capi cimport pn_axes, pn_dtype, pn_loops, pn_nest, pn_order, pn_view
 
 import collections
-import math
+import contextlib
+import ctypes
 import importlib
+import math
 import numbers
 import sys
 
@@ -30,6 +32,7 @@ cnp.import_array()
 include "checks.pxi"
 include "dtypes.pxi"
 include "view.pxi"
+include "tensor_factory.pxi"
 include "tensors.pxi"
 include "libraries.pxi"
 include "backend.pxi"

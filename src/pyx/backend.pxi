@@ -18,14 +18,13 @@ class BackendError(RuntimeError):
 
 
 cdef Array new_array(
-    Library library, Type kind, pn_loops *loops, pn_axes axes, pn_order order, bint keepdims,
-    Array like,
+    Library library, Type kind, pn_loops *loops, pn_axes axes, pn_order order, bint keepdims
 ):
-    """A dense array with x's sizes along `axes`. `like` is x, or None."""
+    """A dense array with x's sizes along `axes`."""
     cdef pn_view layout
     layout.itemsize = itemsize_of(kind)
     capi.pn_lay_out(&layout, loops, axes, order, keepdims)
-    return library.empty(&layout, kind, like)
+    return library.empty(&layout, kind)
 
 
 cdef Array plain_twin(Array array):
@@ -34,7 +33,7 @@ cdef Array plain_twin(Array array):
     cdef pn_axes axes = capi.pn_every_axis(array.view.rank)
     cdef Type kind = plain(array.type.code)
     capi.pn_start_loops(&loops, &array.view)
-    return new_array(SCRATCH_LIBRARY, kind, &loops, axes, capi.PN_ORDER_OF_X, True, None)
+    return new_array(SCRATCH_LIBRARY, kind, &loops, axes, capi.PN_ORDER_OF_X, True)
 
 
 cdef Array plain_copy(Array array):

@@ -48,7 +48,7 @@ cdef extern from "pynorm.h" nogil:
         void *saved_mean
         void *saved_rstd
         const uint8_t *mask
-        bint skipna, y_is_reused, x_is_swapped
+        bint skipna, x_is_swapped
 
     ctypedef union pn_partial:
         pass

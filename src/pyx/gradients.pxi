@@ -55,20 +55,20 @@ cdef pn_axes choose_layout(
     return weighted | call.normalised
 
 
-cdef Array new_gradient(Library library, Array array, Array like):
+cdef Array new_gradient(Library library, Array array):
     """An array of the shape and type that a weight or bias had as the caller gave it."""
     cdef Array given = library.take(array.owner, "weight")
     cdef pn_loops loops
     capi.pn_start_loops(&loops, &given.view)
     cdef pn_axes axes = capi.pn_every_axis(loops.rank)
-    return new_array(library, floating(given.type), &loops, axes, capi.PN_C_ORDER, True, like)
+    return new_array(library, floating(given.type), &loops, axes, capi.PN_C_ORDER, True)
 
 
 cdef object give_gradient(Backend backend, Array array, Array sums, NormCall call):
     """Adds up the sums along the axes that a weight or bias was broadcast along."""
     if array is None:
         return None
-    cdef Array result = new_gradient(backend.library, array, call.x)
+    cdef Array result = new_gradient(backend.library, array)
     cdef Array written = backend.target(result)
     cdef capi.pn_reduce_args args
     cdef pn_loops loops
@@ -94,7 +94,7 @@ cdef Array new_sums(Array array, pn_loops *loops, pn_axes axes):
     if array is None:
         return None
     cdef Type kind = plain(capi.PN_F64)
-    return new_array(SCRATCH_LIBRARY, kind, loops, axes, capi.PN_ORDER_OF_X, True, None)
+    return new_array(SCRATCH_LIBRARY, kind, loops, axes, capi.PN_ORDER_OF_X, True)
 
 
 cdef inline Array laid_out(Array array, pn_loops *loops, pn_axes axes, pn_dtype dtype):
@@ -142,7 +142,7 @@ cdef int run_gradient(
     cdef Array bias = laid_out(call.bias, loops, weighted, call.real)
     dy = laid_out(dy, loops, every, args.dtype)
     if args.dtype != dx.type.code or not is_dense(dx, loops, every, order):
-        written = new_array(SCRATCH_LIBRARY, plain(args.dtype), loops, every, order, True, None)
+        written = new_array(SCRATCH_LIBRARY, plain(args.dtype), loops, every, order, True)
     args.x, args.dy, args.dx = x.view.data, dy.view.data, written.view.data
     args.weight, args.bias = data_of(weight), data_of(bias)
     with nogil:

@@ -66,8 +66,7 @@ cdef class Library:
             raise ValueError("out is read-only; pass an array that can be written")
         return self.take(value, "out")
 
-    cdef Array empty(self, pn_view *layout, Type kind, Array like):
-        """A new array. `like` is x, or None."""
+    cdef Array empty(self, pn_view *layout, Type kind):
         return view_ndarray(new_ndarray(numpy_dtype(kind), layout, NULL), "the result")
 
     cpdef copy(self, Array target, Array source):
@@ -85,7 +84,7 @@ cdef class Library:
 cdef class ScratchLibrary(Library):
     """For arrays that no caller sees. Holding bfloat16 as its bits, it needs no ml_dtypes."""
 
-    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+    cdef Array empty(self, pn_view *layout, Type kind):
         cdef Array array = view_ndarray(new_ndarray(storage_dtype(kind), layout, NULL), "a copy")
         array.type = kind
         return array
@@ -113,9 +112,9 @@ cdef class TorchLibrary(Library):
             return self.torch.view(value, name, False)
         return view_on_host(value, name)
 
-    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+    cdef Array empty(self, pn_view *layout, Type kind):
         refuse_exotic(kind, "a tensor")
-        return self.torch.empty(layout, kind, like)
+        return self.torch.empty(layout, kind)
 
     cdef object give(self, Array result):
         return result.owner
@@ -124,7 +123,7 @@ cdef class TorchLibrary(Library):
 cdef class DeviceLibrary(Library):
     """A GPU library. Its Python subclass has `allocate(shape, strides, dtype_name)`."""
 
-    cdef Array empty(self, pn_view *layout, Type kind, Array like):
+    cdef Array empty(self, pn_view *layout, Type kind):
         refuse_exotic(kind, "a GPU array")
         strides = tuple_of(layout.strides, layout.rank, 1)
         return self.allocate(shape_of(layout), strides, type_name(kind))

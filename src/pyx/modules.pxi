@@ -71,8 +71,6 @@ cdef object infer(Norm norm, NormCall call):
         and capi.pn_is_laid_out(&call.x.view, &loops, every, capi.PN_C_ORDER)
     ):
         return None
-    cdef Array y = new_array(
-        backend.library, call.result_type, &loops, every, capi.PN_C_ORDER, True, call.x
-    )
-    norm.launch(backend, call, &loops, y, None, None, False)
+    cdef Array y = norm.new_result(backend.library, call, &loops)
+    norm.launch(backend, call, &loops, y, None, None)
     return y.owner

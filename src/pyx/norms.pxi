@@ -77,11 +77,11 @@ cdef Array dense(
     if array.on_device:
         if lies_right and (array.type.code == dtype or any_dtype_will_do):
             return array
-        copy = new_array(backend.library, plain(dtype), loops, axes, order, True, None)
+        copy = new_array(backend.library, plain(dtype), loops, axes, order, True)
         backend.library.copy(copy, array)
         return copy
     if not lies_right or <uintptr_t>array.view.data % array.view.itemsize:
-        copy = new_array(SCRATCH_LIBRARY, plain(array.type.code), loops, axes, order, True, None)
+        copy = new_array(SCRATCH_LIBRARY, plain(array.type.code), loops, axes, order, True)
         NUMPY_LIBRARY.copy(copy, array)
         array = copy
     if array.type.code != dtype and not any_dtype_will_do:
@@ -165,13 +165,13 @@ cdef class Norm:
                 mean = new_stats(library, call, &loops, capi.PN_ORDER_OF_X)
                 rstd = new_stats(library, call, &loops, capi.PN_ORDER_OF_X)
             if call.x.count():
-                self.launch(backend, call, &loops, y, mean, rstd, out is not None)
+                self.launch(backend, call, &loops, y, mean, rstd)
         finally:
             backend.release()
         result = library.give(y) if out is None else written_out(out)
         if not saves_stats:
             return result
-        return result, give_stats(library, call, mean), give_stats(library, call, rstd)
+        return result, give_stats(library, mean), give_stats(library, rstd)
 
     cdef double eps_for(self, NormCall call) noexcept:
         if not self.uses_machine_eps:
@@ -183,16 +183,15 @@ cdef class Norm:
             capi.PN_C_ORDER if self.scaling == capi.PN_GIVEN else capi.PN_ORDER_OF_X
         )
         cdef pn_axes axes = capi.pn_every_axis(loops.rank)
-        return new_array(library, call.result_type, loops, axes, order, True, call.x)
+        return new_array(library, call.result_type, loops, axes, order, True)
 
     cdef int launch(
-        self, Backend backend, NormCall call, pn_loops *loops, Array y, Array mean, Array rstd,
-        bint y_is_reused,
+        self, Backend backend, NormCall call, pn_loops *loops, Array y, Array mean, Array rstd
     ) except -1:
         cdef capi.pn_norm_args args
         cdef pn_nest nest
         memset(&args, 0, sizeof(args))
-        args.nest, args.real, args.y_is_reused = &nest, call.real, y_is_reused
+        args.nest, args.real = &nest, call.real
         args.scaling, args.activation, args.eps = self.scaling, self.activation, self.eps_for(call)
         args.skipna = self.skipna and capi.pn_is_float(call.x.type.code)
 
@@ -276,22 +275,22 @@ cdef Array new_stats(Library library, NormCall call, pn_loops *loops, pn_order o
         if not call.x.view.shape[call.channel_axis] and call.groups == PER_CHANNEL:
             layout.shape[1] = 0
         layout.strides[0], layout.strides[1] = layout.shape[1] * layout.itemsize, layout.itemsize
-        stats = library.empty(&layout, plain(call.real), call.x)
+        stats = library.empty(&layout, plain(call.real))
     else:
-        stats = new_array(library, plain(call.real), loops, ~call.normalised, order, True, call.x)
+        stats = new_array(library, plain(call.real), loops, ~call.normalised, order, True)
     if not call.x.count():
         library.copy(stats, view_ndarray(numpy.array(numpy.nan, call.stats_dtype), "NaN"))
     return stats
 
 
-cdef object give_stats(Library library, NormCall call, Array stats):
+cdef object give_stats(Library library, Array stats):
     """Statistics are numbered in x's memory order, which lets loops merge, but given in C order."""
     cdef pn_loops loops
     cdef pn_axes axes = capi.pn_every_axis(stats.view.rank)
     capi.pn_start_loops(&loops, &stats.view)
     if capi.pn_is_laid_out(&stats.view, &loops, axes, capi.PN_C_ORDER):
         return library.give(stats)
-    ordered = new_array(library, stats.type, &loops, axes, capi.PN_C_ORDER, True, call.x)
+    ordered = new_array(library, stats.type, &loops, axes, capi.PN_C_ORDER, True)
     library.copy(ordered, stats)
     return library.give(ordered)
 

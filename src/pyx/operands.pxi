@@ -113,6 +113,6 @@ cdef Array converted(Array array, pn_dtype dtype):
     layout.itemsize = capi.pn_size(dtype)
     for i in range(layout.rank):
         layout.strides[i] = layout.strides[i] // array.view.itemsize * layout.itemsize
-    cdef Array result = SCRATCH_LIBRARY.empty(&layout, plain(dtype), None)
+    cdef Array result = SCRATCH_LIBRARY.empty(&layout, plain(dtype))
     capi.pn_convert(result.view.data, dtype, array.view.data, array.type.code, array.count())
     return result

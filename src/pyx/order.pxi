@@ -146,7 +146,7 @@ cdef class Quantiles(OrderStatistic):
             layout.shape[0], layout.strides[0] = args.q_count, args.q_step
             layout.rank += 1
         scale_strides(layout, capi.pn_size(kind.code))
-        cdef Array result = backend.library.empty(layout, kind, x)
+        cdef Array result = backend.library.empty(layout, kind)
 
         if input and args.q_count:
             args.input, args.method, args.skipna = input[0], self.method, self.skipna
@@ -218,9 +218,9 @@ cdef class Clipping(OrderStatistic):
         cdef ordering.pn_clip_args args
         cdef Library library = backend.library
         scale_strides(layout, sizeof(double))
-        cdef Array mean = library.empty(layout, plain(capi.PN_F64), x)
-        cdef Array median = library.empty(layout, plain(capi.PN_F64), x)
-        cdef Array std = library.empty(layout, plain(capi.PN_F64), x)
+        cdef Array mean = library.empty(layout, plain(capi.PN_F64))
+        cdef Array median = library.empty(layout, plain(capi.PN_F64))
+        cdef Array std = library.empty(layout, plain(capi.PN_F64))
         if input:
             args.input, args.ddof, args.max_iterations = input[0], self.ddof, self.max_iterations
             args.sigma_lower, args.sigma_upper = self.sigma_lower, self.sigma_upper

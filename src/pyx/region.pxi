@@ -34,7 +34,7 @@ def region(
     layout.strides[1] = layout.shape[2] * layout.strides[2]
     layout.strides[0] = layout.shape[1] * layout.strides[1]
     if out is None:
-        result = library.empty(&layout, kind, source)
+        result = library.empty(&layout, kind)
     else:
         result = library.take_out(out)
         check_out(result, &layout, kind)

@@ -155,9 +155,9 @@ cdef class Reduction:
                 capi.pn_start_loops(&loops, &source.view)
             result = target
             if out is None or backend.device is not None or not is_written_in_place(target, source):
-                result = self.new_result(library, kind, &loops, reduced, source)
+                result = self.new_result(library, kind, &loops, reduced)
             if capi.pn_describe(self.op).outputs == 2:
-                second = self.new_result(library, kind, &loops, reduced, source)
+                second = self.new_result(library, kind, &loops, reduced)
             if source.count():
                 found = self.launch(
                     backend, &loops, reduced, source, mask, initial, result, second,
@@ -179,10 +179,8 @@ cdef class Reduction:
             library.copy(target, result)
         return written_out(out)
 
-    cdef Array new_result(
-        self, Library library, Type kind, pn_loops *loops, pn_axes reduced, Array x
-    ):
-        return new_array(library, kind, loops, ~reduced, capi.PN_ORDER_OF_X, self.keepdims, x)
+    cdef Array new_result(self, Library library, Type kind, pn_loops *loops, pn_axes reduced):
+        return new_array(library, kind, loops, ~reduced, capi.PN_ORDER_OF_X, self.keepdims)
 
     cdef bint launch(
         self, Backend backend, pn_loops *loops, pn_axes reduced, Array x, Array mask,

@@ -16,16 +16,16 @@ cpdef bint is_tensor(value) except -1:
 cdef class Torch:
     """What pynorm needs of the torch module."""
 
-    cdef object module, tensor_type, parameter_type, cpu
+    cdef object module, tensor_type, parameter_type
     cdef object is_grad_enabled, is_tracing, dispatch_modes, has_function_mode, has_transforms
     cdef object forward_ad
     cdef tuple dtypes  # in the order of pn_dtype
     cdef const capi.pn_dlpack_api *dlpack  # NULL in a torch that is too old
+    cdef TensorFactory factory  # None in such a torch too
 
     def __init__(self, bint use_dlpack=True):
         self.module = torch = modules["torch"]
         self.tensor_type, self.parameter_type = torch.Tensor, torch.nn.Parameter
-        self.cpu = torch.device("cpu")
         self.is_grad_enabled, self.is_tracing = torch.is_grad_enabled, torch._C._is_tracing
         self.has_transforms = torch._C._are_functorch_transforms_active
         self.forward_ad = torch.autograd.forward_ad
@@ -37,6 +37,9 @@ cdef class Torch:
             self.dlpack = <capi.pn_dlpack_api *>PyCapsule_GetPointer(api, "dlpack_exchange_api")
             if self.dlpack.major != 1 or not self.dlpack.describe:
                 self.dlpack = NULL
+        if self.dlpack:
+            with contextlib.suppress(AttributeError):
+                self.factory = TensorFactory(torch)
 
     cdef bint is_watched(self) except -1:
         """Whether a tracer, a mode, torch.func or forward-mode AD wants to see each op."""
@@ -128,19 +131,14 @@ cdef class Torch:
             array.view.shape[i], array.view.strides[i] = shape[i], steps[i] * array.view.itemsize
         return tensor.is_cpu
 
-    cdef Array empty(self, pn_view *layout, Type kind, Array like):
-        """DLPack's allocator would give storage that cannot be resized, so torch's own is used."""
+    cdef Array empty(self, pn_view *layout, Type kind):
         cdef Array array = Array.__new__(Array)
-        shape = shape_of(layout)
-        steps = tuple_of(layout.strides, layout.rank, layout.itemsize)
-        # Each keyword costs a tenth of a small call.
-        if like is not None and like.type.code == kind.code and (
-            type(like.owner) is self.tensor_type or type(like.owner) is self.parameter_type
-        ):
-            tensor = like.owner.new_empty_strided(shape, steps)
+        if self.factory is not None:
+            tensor = self.factory.make(layout, kind.code)
         else:
+            steps = tuple_of(layout.strides, layout.rank, layout.itemsize)
             dtype = self.dtypes[<int>kind.code]
-            tensor = self.module.empty_strided(shape, steps, dtype=dtype, device=self.cpu)
+            tensor = self.module.empty_strided(shape_of(layout), steps, dtype=dtype, device="cpu")
         self.read(array, tensor, "the result")
         if not array.view.data and array.count():
             raise TypeError("x cannot have a result under a torch mode that gives it no memory")

@@ -148,7 +148,7 @@ cdef int lay_out_densely(pn_view *layout, pn_dtype dtype, int rank, const int64_
 cdef Array dense_result(Library library, pn_dtype dtype, int rank, const int64_t *shape):
     cdef pn_view layout
     lay_out_densely(&layout, dtype, rank, shape)
-    return library.empty(&layout, plain(dtype), None)
+    return library.empty(&layout, plain(dtype))
 
 
 cdef object copied_result(

@@ -1,0 +1,52 @@
+# New CPU tensors, from torch's C functions. Its Python functions spend longer on their arguments
+# than a small call takes, and DLPack's allocator gives storage that cannot be resized.
+
+# From torch/csrc/inductor/aoti_torch/c/shim.h, whose ABI is stable. A handle points to a Tensor.
+ctypedef int32_t (*torch_constant)() noexcept
+ctypedef int32_t (*torch_empty)(
+    int64_t rank, int64_t *shape, int64_t *steps, int32_t dtype, int32_t device_type,
+    int32_t device_index, void **handle,
+) noexcept
+ctypedef int32_t (*torch_delete)(void *handle) noexcept
+# THPVariable_Wrap(const at::TensorBase &). Its symbol spells its arguments out, so a torch that
+# changes them no longer has it.
+ctypedef object (*torch_wrap)(void *handle)
+cdef str WRAP_SYMBOL = "_Z16THPVariable_WrapRKN2at10TensorBaseE"
+
+
+cdef uintptr_t address_of(library, str symbol) except 0:
+    return ctypes.cast(getattr(library, symbol), ctypes.c_void_p).value
+
+
+@cython.final
+cdef class TensorFactory:
+    cdef torch_empty empty
+    cdef torch_delete delete
+    cdef torch_wrap wrap
+    cdef int32_t cpu
+    cdef int32_t dtypes[<int>capi.PN_BOOL + 1]
+
+    def __init__(self, torch):
+        """Raises AttributeError if this torch lacks one of the functions."""
+        library = ctypes.CDLL(torch._C.__file__)
+        self.empty = <torch_empty>address_of(library, "aoti_torch_empty_strided")
+        self.delete = <torch_delete>address_of(library, "aoti_torch_delete_tensor_object")
+        self.wrap = <torch_wrap>address_of(library, WRAP_SYMBOL)
+        self.cpu = (<torch_constant>address_of(library, "aoti_torch_device_type_cpu"))()
+        for code, name in enumerate(TYPE_NAMES):
+            self.dtypes[code] = (<torch_constant>address_of(library, f"aoti_torch_dtype_{name}"))()
+
+    cdef object make(self, pn_view *layout, pn_dtype dtype):
+        cdef int64_t steps[capi.PN_MAX_RANK]
+        cdef void *handle
+        cdef int i
+        for i in range(layout.rank):
+            steps[i] = layout.strides[i] // layout.itemsize
+        if self.empty(
+            layout.rank, layout.shape, steps, self.dtypes[<int>dtype], self.cpu, 0, &handle
+        ):
+            raise MemoryError(f"torch could not allocate a result of shape {shape_of(layout)}")
+        try:
+            return self.wrap(handle)
+        finally:
+            self.delete(handle)
