@@ -67,7 +67,7 @@ class Sums(Steps):
     """
 
     def is_thin(self, depth: float) -> bool:
-        tally_bytes = 8 if self.reduction.op in (SUM, MEAN) else 32
+        tally_bytes = 8 if self.reduction.op in (SUM, MEAN) else 26
         return depth * self.x_dtype.itemsize <= tally_bytes
 
     def start(self, x: Any, where: Any = None) -> Any:

@@ -13,6 +13,7 @@ cdef extern from "stats/api.h" nogil:
         double *pivot
         double *sum_lo
         int16_t *exponent
+        bint is_whole
 
     pn_status pn_tally_add(pn_tally *tally, const pn_reduce_args *args)
     void pn_tally_add_partials(pn_tally *tally, const pn_partial *partials, bint are_exact)

@@ -82,7 +82,7 @@ cdef class Tally:
 
     def __init__(self, tuple shape, names=MOMENTS_ARRAYS):
         self.shape, self.arrays = shape, {}
-        self.tally.size = math.prod(shape)
+        self.tally.size, self.tally.is_whole = math.prod(shape), True
         # One allocation is large enough for NumPy to ask for huge pages. The int16 come last.
         sizes = [self.tally.size * (2 if name == "exponent" else 8) for name in names]
         memory = numpy.zeros(sum(sizes), numpy.uint8)
@@ -197,6 +197,12 @@ cdef class Tally:
         if (partials[:, 0] != partials[:1, 0]).any():
             tally.need_counts()
         tally.add_partials(partials, False)
+        pivots, scales = partials[:, 1], partials[:, 4]
+        tally.tally.is_whole = (
+            (partials == partials.round()).all()
+            and (abs(pivots) < 2**16).all()
+            and (scales[partials[:, 0] > 0] == 1).all()
+        )
         return tally
 
     # Dask weighs a tally by its size, and sends it between workers. Arrays of zeros stay behind.
@@ -206,10 +212,10 @@ cdef class Tally:
 
     def __reduce__(self):
         used = {name: array for name, array in self.arrays.items() if array.any()}
-        return Tally, (self.shape, self.names()), (self.tally.count, used)
+        return Tally, (self.shape, self.names()), (self.tally.count, self.tally.is_whole, used)
 
     def __setstate__(self, state):
-        self.tally.count, used = state
+        self.tally.count, self.tally.is_whole, used = state
         if "counts" in used:
             self.need_counts()
         for name, array in used.items():

@@ -220,3 +220,17 @@ def test_a_fork_during_updates_leaves_the_child_a_whole_state():
         print(set(codes))
     """
     assert run(code) == "{0}"
+
+
+@pytest.mark.parametrize("name", ["uint8", "int16", "uint16"])
+@pytest.mark.parametrize("depth", [1, 3, 40])
+def test_small_integers_give_the_bits_of_one_call_however_they_are_cut(isa, rng, name, depth):
+    x = rng.integers(np.iinfo(name).min, np.iinfo(name).max, (120, 37), name)
+    for where in (None, rng.random(x.shape) < 0.8):
+        halves = pynorm.Moments(0), pynorm.Moments(0)
+        for turn, top in enumerate(range(0, len(x), depth)):
+            rows = slice(top, top + depth)
+            halves[turn % 2].update(x[rows], where=None if where is None else where[rows])
+        moments = pickle.loads(pickle.dumps(halves[0])).merge(halves[1])
+        expected = pynorm.mean_std(x, 0, where=where)
+        np.testing.assert_array_equal([moments.mean, moments.std()], expected)

@@ -14,6 +14,9 @@ typedef struct {
     double *sum, *squares, *pivot;
     double *sum_lo;    // for sums of integers, else NULL: sum + sum_lo is exact
     int16_t *exponent; // for moments and for sums of float64, else NULL
+    // Every element was an 8- or 16-bit integer. The pivots are then kept whole, so the moments are
+    // exact up to 2^53, however the input was cut up. An empty tally may say so too.
+    bool is_whole;
 } pn_tally;
 
 // Adds x. Its results are the tally's, and of `finish` only x_dtype and skipna are read. A call

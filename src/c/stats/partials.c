@@ -21,12 +21,13 @@ static void load(pn_totals t, const pn_partial *partials, int64_t results, bool 
 
 void pn_tally_add_partials(pn_tally *tally, const pn_partial *partials, bool are_exact) {
     double common = tally->counts || !tally->size ? 0 : partials[0].moments.count;
+    tally->is_whole &= are_exact;
     pn_run_memory memory;
     pn_totals t = pn_run_totals(&memory);
     for (int64_t first = 0; first < tally->size; first += PN_TALLY_RUN) {
         pn_tally part = pn_tally_part(*tally, first, pn_min(PN_TALLY_RUN, tally->size - first));
         load(t, partials + first, part.size, are_exact);
-        if (are_exact) PN_KERNEL(pn_tally_math)->centre(t, t, part.size);
+        if (are_exact) PN_KERNEL(pn_tally_math)->centre(t, t, part.size, part.is_whole);
         pn_tally_absorb(part, t, common);
     }
     tally->count += common;

@@ -99,7 +99,7 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
         pn_totals run = totals_from(*totals, done);
         pn_run_memory memory;
         if (a->plan->args.kind == PN_FOLD_SQUARES) { // exact, but about zero
-            PN_KERNEL(pn_tally_math)->centre(pn_run_totals(&memory), run, part.size);
+            PN_KERNEL(pn_tally_math)->centre(pn_run_totals(&memory), run, part.size, part.is_whole);
             run = pn_run_totals(&memory);
         }
         if (step == 1 || part.size == 1)
@@ -112,13 +112,15 @@ static void take_unit(void *context, const pn_unit *unit, const pn_totals *total
 pn_status pn_tally_add(pn_tally *tally, const pn_reduce_args *args) {
     bool is_counted = tally->counts && (args->mask || args->finish.skipna);
     double common = is_counted ? 0 : (double)(pn_turns(args->nest) / tally->size);
+    bool was_whole = tally->is_whole;
+    tally->is_whole &= pn_is_small_int(args->finish.x_dtype);
     if (!pn_try_frames(tally, args)) {
         pn_note_schedule("tally: fold");
         pn_fold_plan plan;
         pn_plan_reduction(&plan, tally->pivot ? PN_MEAN_STD : PN_SUM, args, 0);
         addition a = {tally, &plan, common};
         pn_status status = pn_fold(&plan, &(pn_consumer){.take = take_unit, .context = &a});
-        if (status != PN_OK) return status;
+        if (status != PN_OK) return tally->is_whole = was_whole, status;
     }
     tally->count += common;
     return PN_OK;
@@ -145,6 +147,7 @@ static void take_runs(void *context, int64_t begin, int64_t end, int thread) {
             continue;
         }
         PN_KERNEL(pn_tally_math)->load(totals, &part);
+        if (part.pivot && part.is_whole) PN_KERNEL(pn_tally_math)->uncentre(totals, part.size);
         pn_finish_totals(j->finish, &totals, part.size, true, first, 1, scratch);
     }
 }
@@ -155,6 +158,7 @@ static void take_every_run(job j) {
 }
 
 void pn_tally_merge(pn_tally *into, const pn_tally *from) {
+    into->is_whole &= from->is_whole;
     take_every_run((job){.from = from, .into = into});
     into->count += from->count;
 }

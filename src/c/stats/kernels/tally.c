@@ -18,6 +18,12 @@ PN_INLINE int16_t exponent_of(double power) {
     return (int16_t)(((uint64_t)(double_bits){power}.bits >> 52) - 1023);
 }
 
+// Rounds to a whole number if the tally is whole, by adding and subtracting a large one.
+PN_INLINE double fitting(double value, bool is_whole) {
+    double rounder = is_whole ? 0x1.8p52 : 0;
+    return value + rounder - rounder;
+}
+
 // ---- To and from totals ----
 
 static void copy_or_clear(double *to, const double *from, int64_t results) {
@@ -84,10 +90,22 @@ static void store(const pn_tally *tally, pn_totals from) {
     }
 }
 
-static void centre(pn_totals to, pn_totals from, int64_t results) {
+static void centre(pn_totals to, pn_totals from, int64_t results, bool is_whole) {
     EACH_RESULT(i) {
         moments m = get(from, i);
-        put(to, i, moved_to(m, m.count > 0 ? mean_of(m) : 0));
+        m = moved_to(m, m.count > 0 ? fitting(mean_of(m), is_whole) : 0);
+        m.squares = fitting(m.squares, is_whole);
+        put(to, i, m);
+    }
+}
+
+static void uncentre(pn_totals t, int64_t results) {
+    EACH_RESULT(i) {
+        moments m = get(t, i);
+        double sum = m.sum + m.count * m.pivot, squares = m.squares + m.pivot * (m.sum + sum);
+        bool is_exact = squares < 0x1p52;
+        t.pivot[i] = is_exact ? 0 : m.pivot, t.sum[i] = is_exact ? sum : m.sum;
+        t.squares[i] = is_exact ? squares : m.squares;
     }
 }
 
@@ -106,7 +124,8 @@ PN_INLINE void merge_moments(pn_tally a, pn_tally b, int64_t i, double count_a, 
     double pivot_a = count_a > 0 ? a.pivot[i] : b.pivot[i],
            pivot_b = count_b > 0 ? b.pivot[i] : pivot_a;
     double sum_a = a.sum[i], sum_b = b.sum[i];
-    double mean = pivot_a + fma(count_b, pivot_b - pivot_a, sum_a + sum_b) * per_element;
+    double mean =
+        fitting(pivot_a + fma(count_b, pivot_b - pivot_a, sum_a + sum_b) * per_element, a.is_whole);
     double shift_a = mean - pivot_a, rest_a = fma(-count_a, shift_a, sum_a);
     double shift_b = mean - pivot_b, rest_b = fma(-count_b, shift_b, sum_b);
     a.pivot[i] = mean, a.sum[i] = rest_a + rest_b;
@@ -151,7 +170,8 @@ static bool merge_unscaled(const pn_tally *into, const pn_tally *from) {
 PN_INLINE void add_terms(pn_tally t, int64_t i, double d, double square, double count,
                          double per_element) {
     double pivot = t.pivot[i], sum = t.sum[i] + d;
-    double mean = pivot + sum * per_element, shift = mean - pivot, rest = fma(-count, shift, sum);
+    double mean = fitting(pivot + sum * per_element, t.is_whole);
+    double shift = mean - pivot, rest = fma(-count, shift, sum);
     t.pivot[i] = mean, t.sum[i] = rest;
     t.squares[i] += square - shift * (sum + rest);
 }
@@ -219,4 +239,5 @@ static void select_numbers(uint8_t *selected, const double *x, const uint8_t *ma
 }
 
 const pn_tally_kernels PN_DEFINE_KERNEL(pn_tally_math) = {
-    load, store, centre, merge_unscaled, add_frame, gather_frame, add_gathered, select_numbers};
+    load,      store,        centre,       uncentre,      merge_unscaled,
+    add_frame, gather_frame, add_gathered, select_numbers};

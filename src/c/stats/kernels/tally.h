@@ -21,8 +21,10 @@ typedef struct {
     void (*load)(pn_totals to, const pn_tally *from);
     // The tally's `count` must be the new one already; `counts`, if any, gets the rest.
     void (*store)(const pn_tally *to, pn_totals from);
-    // Moves each pivot to its mean.
-    void (*centre)(pn_totals to, pn_totals from, int64_t results);
+    // Moves each pivot to its mean, or to the whole number nearest that.
+    void (*centre)(pn_totals to, pn_totals from, int64_t results, bool is_whole);
+    // Moves whole pivots to 0 where that is exact, which gives the totals of a single call.
+    void (*uncentre)(pn_totals totals, int64_t results);
     // Adds all but `count`. Returns false, and changes nothing, if some result has a scale.
     bool (*merge_unscaled)(const pn_tally *into, const pn_tally *from);
     // Adds one element to each result's moments, where `selected` is NULL or not 0. With it,
