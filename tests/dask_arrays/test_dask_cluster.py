@@ -1,8 +1,10 @@
 """Reductions on a cluster of worker processes, which talk over the loopback interface."""
 
 import importlib
+import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,7 +26,8 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def client(cluster):
-    with cluster.local_client() as client:
+    # Starting a cluster sets MKL_NUM_THREADS and others, which later tests would inherit.
+    with mock.patch.dict(os.environ), cluster.local_client() as client:
         yield client
 
 

@@ -109,6 +109,20 @@ def test_limits_reach_the_threads_that_their_own_library_gives_them_to():
     assert lines == ["(2, 2)", "(1, 1) (2, 2)", "1", "(1, 1) (1, 1)", "0"]
 
 
+@pytest.mark.peer
+@pytest.mark.linux
+def test_a_limit_that_was_overridden_holds_when_it_is_set_again():
+    code = """
+    import torch
+    torch.set_num_threads(1)
+    pynorm.set_num_threads(2)
+    for count in (1, 2, 1):
+        torch.set_num_threads(count)
+        print(pynorm.get_num_threads())
+    """
+    assert after_prelude(code).split() == ["2", "2", "1"]
+
+
 def results_by_thread_count(call):
     results = []
     for count in (1, 2, 3):

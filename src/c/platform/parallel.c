@@ -17,7 +17,7 @@ enum { MIN_BYTES_PER_THREAD = 192 << 10 };
 static pn_thread_settings settings;
 static int cores_on_import;
 
-static _Atomic int wanted_threads = 1, openmp_threads_when_set;
+static _Atomic int wanted_threads = 1, openmp_threads_when_set, setting_number = 1;
 static _Atomic bool forked;
 static pn_crowd crowd;
 
@@ -30,6 +30,7 @@ static _Thread_local struct {
     int pool;     // the size of the latest team
     int ceiling;  // the largest team that the system allows, or 0 until it has refused one
     int a_worker; // for pn_watch_thread
+    int outdated; // the number of a setting since which this thread's OpenMP count has changed
 } caller;
 
 // ---- The thread count ----
@@ -50,6 +51,7 @@ void pn_set_num_threads(int count) {
     pn_find_openmp(pn_now());
     wanted_threads = count;
     openmp_threads_when_set = pn_openmp_threads();
+    setting_number++;
     caller.ceiling = 0;
 }
 
@@ -57,7 +59,8 @@ void pn_set_num_threads(int count) {
 static int count_within_limit(void) {
     int limit = pn_openmp_threads(), wanted = wanted_threads;
     if (limit == 0) return 1;
-    return limit != openmp_threads_when_set && limit < wanted ? limit : wanted;
+    if (limit != openmp_threads_when_set) caller.outdated = setting_number;
+    return caller.outdated == setting_number && limit < wanted ? limit : wanted;
 }
 
 static int allowed_threads(pn_openmp openmp) {
