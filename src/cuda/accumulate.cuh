@@ -47,6 +47,7 @@ template <class T> struct Accumulator {
     static constexpr int kAlongBlocks = sizeof(T) == 1   ? 4
                                         : sizeof(T) == 2 ? 5
                                                          : 6; // that its registers leave room for
+    static constexpr int kAcrossBlocks = sizeof(T) == 1 ? 3 : 4;
     // Whether whole batches get code of their own: it pays where there are 16 columns to count.
     static constexpr bool kSkipsCounting = sizeof(T) == 1;
     static constexpr bool kConverts = false;  // whether x may have another dtype
@@ -119,6 +120,7 @@ template <class T, bool Squares> struct SumIntegers : Accumulator<T> {
 // at one end or the other, so it needs no test here.
 template <class T> struct Extremes : Accumulator<T> {
     using Word = typename Pack<T>::Word;
+    static constexpr int kAcrossBlocks = sizeof(T) == 1 ? 2 : 4;
     static constexpr bool kTakesBits = sizeof(T) > 1;
 
     Value<T> least = ~Value<T>(0), greatest;
@@ -150,7 +152,7 @@ template <class T> struct Extremes : Accumulator<T> {
 
 // For argmax, and with every key inverted, argmin.
 template <class T> struct FirstGreatest : Accumulator<T> {
-    static constexpr int kAlongBlocks = 4;
+    static constexpr int kAlongBlocks = 4, kAcrossBlocks = 4;
     static constexpr bool kSkipsCounting = false;
     static constexpr bool kTakesBits = sizeof(T) > 1;
 

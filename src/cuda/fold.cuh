@@ -162,7 +162,7 @@ PN_DEVICE void merge_columns(const FoldArgs &args, const Tile &tile, const Op *m
 }
 
 template <class Op>
-__global__ void __launch_bounds__(kThreads, Op::kAcrossDepth > kDepth || Op::kSkipsCounting ? 3 : 4)
+__global__ void __launch_bounds__(kThreads, Op::kAcrossDepth > kDepth ? 3 : Op::kAcrossBlocks)
     fold_across(const __grid_constant__ FoldArgs args) {
     using T = typename Op::Element;
     constexpr int lanes = Pack<T>::kLanes, depth = Op::kAcrossDepth;
