@@ -25,12 +25,12 @@ class GroupNorm(nn.GroupNorm):
     """
 
     __constants__ = (*nn.GroupNorm.__constants__, "activation")
-    activation = None  # of a module that was converted, or stored without one
+    activation: str | None = None  # of a module that was converted, or stored without one
 
     def __init__(self, *args: Any, activation: str | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if activation is not None:
-            vars(self)["activation"] = functional._checked_activation(activation)
+            self.activation = functional._checked_activation(activation)
 
     def extra_repr(self) -> str:
         fused = f", activation={self.activation!r}" if self.activation else ""
@@ -135,7 +135,7 @@ REPLACEMENTS = {
 }
 
 
-class _QuantizedGroupNorm(DEFAULT_STATIC_QUANT_MODULE_MAPPINGS[nn.GroupNorm]):  # type: ignore[misc]
+class _QuantizedGroupNorm(DEFAULT_STATIC_QUANT_MODULE_MAPPINGS[nn.GroupNorm]):
     @classmethod
     def from_float(cls, module: GroupNorm, *args: Any, **kwargs: Any) -> Any:
         if module.activation:

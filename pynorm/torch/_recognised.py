@@ -1,7 +1,6 @@
 """Norms that other libraries define for themselves, run on pynorm's kernels."""
 
 import copy
-from functools import cache
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -69,11 +68,15 @@ class RecognisedNorm(nn.Module):
 RecognisedNorm.blank.__module__ = "pynorm.torch"  # for pickles
 
 
-@cache
+_classes: dict[tuple[type, Formula], type[RecognisedNorm]] = {}
+
+
 def converted_class(original: type[nn.Module], formula: Formula) -> type[RecognisedNorm]:
     """It keeps the original's name, by which `transformers` and FSDP pick out modules."""
-    members = {"_original": original, "_formula": formula, "__module__": "pynorm.torch"}
-    return type(original.__name__, (RecognisedNorm, original), members)
+    if (original, formula) not in _classes:
+        members = {"_original": original, "_formula": formula, "__module__": "pynorm.torch"}
+        _classes[original, formula] = type(original.__name__, (RecognisedNorm, original), members)
+    return _classes[original, formula]
 
 
 def _run(module: nn.Module, formula: Formula, x: Any) -> Tensor | None:

@@ -9,12 +9,21 @@ import pytest
 import pynorm
 from pynorm import yolo
 
-# The samples' arrays name numpy._core, which NumPy 1.26 also reads.
 BOXES = [[28.0, 33.0, 68.0, 63.0], [14.0, 3.0, 34.0, 13.0]]
 
 
+class Unpickler(pickle.Unpickler):
+    """The samples hold NumPy 2's arrays, whose module NumPy 1.26.0 knows by another name."""
+
+    def find_class(self, module, name):
+        if np.__version__ == "1.26.0":
+            module = module.replace("numpy._core", "numpy.core")
+        return super().find_class(module, name)
+
+
 def load(name):
-    return pickle.loads(Path(__file__).with_name(f"{name}.pickle").read_bytes())
+    with Path(__file__).with_name(f"{name}.pickle").open("rb") as file:
+        return Unpickler(file).load()
 
 
 def test_mean_std():
@@ -93,3 +102,19 @@ def test_a_converted_model():
             y = module(x)
             module.__class__ = getattr(torch.nn, name)
             torch.testing.assert_close(y, module(x))
+
+
+@pytest.mark.peer
+def test_a_fused_activation_and_a_recognised_norm():
+    import torch
+    from transformers.models.llama.modeling_llama import LlamaRMSNorm
+
+    import pynorm.torch
+
+    fused, recognised = load("fused-and-recognised")
+    assert type(fused) is pynorm.torch.GroupNorm
+    assert isinstance(recognised, LlamaRMSNorm)
+    assert isinstance(recognised, pynorm.torch.RecognisedNorm)
+    with torch.no_grad():
+        assert fused(torch.tensor([[1.0, 3.0]])).tolist() == [[0, 2]]
+        assert recognised(torch.tensor([[[5.0, -5.0]]])).tolist() == [[[2, -3]]]
