@@ -202,9 +202,6 @@ enum { PN_MIN_IS_MINIMUM = false };
     PN_INLINE V V##_sub(V a, V b) { EACH_REAL(V, a.lane[i] - b.lane[i]); }                         \
     PN_INLINE V V##_mul(V a, V b) { EACH_REAL(V, a.lane[i] * b.lane[i]); }                         \
     PN_INLINE V V##_div(V a, V b) { EACH_REAL(V, a.lane[i] / b.lane[i]); }                         \
-    PN_INLINE V V##_fma(V a, V b, V c) {                                                           \
-        EACH_REAL(V, (T)((double)a.lane[i] * b.lane[i] + c.lane[i]));                              \
-    }                                                                                              \
     PN_INLINE V V##_neg(V v) { EACH_REAL(V, -v.lane[i]); }                                         \
     PN_INLINE V V##_abs(V v) { EACH_REAL(V, (T)fabs(v.lane[i])); }                                 \
     PN_INLINE V V##_min(V a, V b) { EACH_REAL(V, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]); } \
@@ -219,6 +216,15 @@ enum { PN_MIN_IS_MINIMUM = false };
 
 REAL_WORDS(vf32, float, f32, 32)
 REAL_WORDS(vf64, double, f64, 64)
+
+PN_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
+    EACH_REAL(vf32, (float)((double)a.lane[i] * b.lane[i] + c.lane[i]));
+}
+// A product may overflow although the sum does not. The C library's slow fma knows which.
+static __attribute__((noinline, unused)) vf64 vf64_fma(vf64 a, vf64 b, vf64 c) {
+    EACH_REAL(vf64, isinf(a.lane[i] * b.lane[i]) ? fma(a.lane[i], b.lane[i], c.lane[i])
+                                                 : a.lane[i] * b.lane[i] + c.lane[i]);
+}
 
 // ---- Conversions: the narrower side fills the first lanes; rounding is to nearest even ----
 
