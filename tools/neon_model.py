@@ -27,7 +27,7 @@ CPUS = {
 # As src/c/CMakeLists.txt compiles the kernels.
 FLAGS = (
     "-O3 -ffp-contract=off -fno-math-errno -fno-trapping-math "
-    "-fschedule-insns -fsched-pressure -fno-tree-pre"
+    "-fschedule-insns -fsched-pressure -fno-tree-pre -frename-registers"
 )
 ITERATIONS = 200
 VECTOR = re.compile(r"\b[qv]\d+\b")
@@ -73,6 +73,13 @@ def network(name: str, call: str) -> Loop:
     return Loop(name, "order/kernels/network.c", rows + call, 4, True)
 
 
+def gradient(name: str, file: str, call: str, maps: bool) -> Loop:
+    """A pass that stores nothing loads both x and dy."""
+    tile = "pn_gradient_tile u = *(pn_gradient_tile *)t; variant k = {PN_F32, false}; "
+    size = 4 if maps else 8
+    return Loop(f"gradient {name}", f"gradient/kernels/real/{file}.c", tile + call, size, maps)
+
+
 FLOATS, INTEGERS = "fold/kernels/real/sum_{}.c", "fold/kernels/sum_integers.c"
 BYTE_MOMENTS = "sum_tile(t, p, (variant){8, 1, 0})"
 LOOPS = [
@@ -97,6 +104,25 @@ LOOPS = [
         "fold_tile(t, 1, 1, p, (variant){PN_F32, 1, 0, 0})",
         4,
     ),
+    Loop(
+        "min_max float32, along",
+        "fold/kernels/min_max.c",
+        "fold_rows(*(pn_tile *)t, p, t, (variant){32, true})",
+        4,
+    ),
+    Loop(
+        "argmax float32, across",
+        "fold/kernels/locate.c",
+        "locate_tile(*(pn_tile *)t, true, p, t, (variant){PN_F32, false})",
+        4,
+    ),
+    Loop(
+        "Moments, a frame",
+        "stats/kernels/tally.c",
+        "pn_tally u = *(pn_tally *)t; u.counts = 0; u.exponent = 0; add_frame(&u, p, 0, false)",
+        24,  # a pivot and two sums
+        True,
+    ),
     Loop("moments uint8 RGB", INTEGERS, "sum_triples(t, p, vi_zero(), (variant){8, 1, 0})", 1),
     Loop(
         "max uint8 RGB", "fold/kernels/extremes.c", "fold_pixel_rows(*(pn_tile *)t, 1, p, PN_I8)", 1
@@ -110,6 +136,16 @@ LOOPS = [
     affine("apply layer norm", "PN_F32, LANE_PARAMS"),
     affine("apply to uint8", "PN_F32, FOLDED, .from_bytes = true"),
     affine("apply to uint8 RGB", "PN_F32, FOLDED, .from_bytes = true, .is_spaced = true"),
+    gradient("NCHW, sums", "planes", "sum_tile(u, p, t, 1, k)", False),
+    gradient("NCHW, dx", "planes", "write_tile(u, k)", True),
+    gradient("NHWC, sums", "pixels", "sum_strip(&u, 0, u.rows, 0, 2, LANES, p, t, k)", False),
+    gradient("NHWC, dx", "pixels", "write_strip(&u, 0, u.rows, 0, 2, LANES, k)", True),
+    gradient(
+        "of rows, sums",
+        "rows",
+        "*(terms *)p = with_means(group_terms(p, 0), &u, 0, true, (columns){0, p}, k)",
+        True,
+    ),
     Loop(
         "pick a channel of RGB",
         "fold/kernels/copy.c",
@@ -191,7 +227,7 @@ LOOPS = [
     Loop(
         "grey levels to float32",
         "image/kernels/real/levels.c",
-        "scale_row(t, *(pattern *)t, p, *(int64_t *)p, PN_F32, *(int64_t *)t)",
+        "scale_row(t, *(pattern *)t, p, *(int64_t *)p, PN_F32, *(int64_t *)t, false)",
         4,
         True,
     ),

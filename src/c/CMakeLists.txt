@@ -1,9 +1,11 @@
 add_library(pynorm_c_flags INTERFACE)
 target_include_directories(pynorm_c_flags INTERFACE .)
-#Without contraction every instruction set rounds at the same places, and so gives the same bits.
+# Without contraction every instruction set rounds at the same places, and so gives the same bits.
+# clang warns where it cannot unroll or vectorise a loop, but those pragmas are only hints.
 target_compile_options(pynorm_c_flags INTERFACE
   -ffp-contract=off -fno-math-errno -fno-trapping-math
-  -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${PYNORM_WERROR}>:-Werror>)
+  -Wall -Wextra -Wshadow -Wvla $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>
+  $<$<BOOL:${PYNORM_WERROR}>:-Werror>)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(pynorm_cpu STATIC ${sources})
@@ -54,7 +56,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling for an in-order core costs the others nothing. Redundancy elimination would keep a
   # copy of each integer accumulator per lane width. tools/neon_model.py repeats the flags.
-  set(neon_flags "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;-fno-tree-pre>")
+  set(neon_flags
+      "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;-frename-registers;-fno-tree-pre>")
   add_kernels(neon EVERY_FILE "${neon_flags}")
   # Compilers for macOS assume dot products as it is.
   add_kernels(neon_dot ON_REQUEST $<$<NOT:$<PLATFORM_ID:Darwin>>:-march=armv8.2-a+dotprod>

@@ -53,7 +53,9 @@ def test_either_byte_order_gives_the_same_norms(pn, rng, name):
     ]
     for call in calls:
         bound = 2e-3 if name == "float16" else 1e-5
-        np.testing.assert_allclose(call(swapped(x)), call(x), bound, bound, strict=True)
+        ours, native = call(swapped(x)), call(x)
+        assert (ours.shape, ours.dtype) == (native.shape, native.dtype)
+        np.testing.assert_allclose(ours, native, bound, bound)
 
 
 def test_a_big_endian_memory_map_is_not_copied(tmp_path, rng):

@@ -151,8 +151,11 @@ PN_INLINE bool fold_short_rows(const pn_tile *t, int64_t row, char *out, order o
     vint nan = vi_zero(), best[4];
 #define EACH_ROW(r) _Pragma("GCC unroll 4") for (int r = 0; r < SHARING_ROWS; r++)
     EACH_ROW(r) best[r] = winner_of_two(t, row + r, 0, last, &nan, o, k);
-    for (int64_t i = lanes; i < last; i += 2 * lanes) EACH_ROW(r)
-    best[r] = winner(best[r], winner_of_two(t, row + r, i, pn_min(i + lanes, last), &nan, o, k), k);
+#pragma GCC unroll 1
+    for (int64_t i = lanes; i < last; i += 2 * lanes) {
+        int64_t next = pn_min(i + lanes, last);
+        EACH_ROW(r) best[r] = winner(best[r], winner_of_two(t, row + r, i, next, &nan, o, k), k);
+    }
     if (SHARING_ROWS == 4)
         best[0] = fold_halves(best[0], best[2], k), best[1] = fold_halves(best[1], best[3], k);
     char all[VECTOR_BYTES];

@@ -11,7 +11,6 @@
 #ifdef __clang__
 #define EACH_RESULT(i)                                                                             \
     _Pragma("clang loop vectorize(assume_safety)") for (int64_t i = 0; i < results; i++)
-#pragma clang diagnostic ignored "-Wpass-failed"
 // Conditions join with & and |, which do not branch.
 #pragma clang diagnostic ignored "-Wunknown-warning-option"
 #pragma clang diagnostic ignored "-Wbitwise-instead-of-logical"

@@ -23,7 +23,8 @@ PN_INLINE void sum_row(source row, int64_t width, const pn_sums *out, int64_t la
         for (int64_t end = pn_min(stream, i + STEPS_PER_FLUSH * LANES); i < end; i += TURN) {
             v_read_streams_ahead(row.x + i * size, stream * size);
 #pragma GCC unroll 2
-            for (int64_t at = i; at < i + TURN; at += LANES) {
+            for (int step = 0; step < TURN; step += LANES) {
+                int64_t at = i + step;
                 a = add_vector(a, &counts, row, at, LANES, f, k);
                 b = add_vector(b, &counts, row, at + stream, LANES, f, k);
                 c = add_vector(c, &counts, row, at + 2 * stream, LANES, f, k);

@@ -12,56 +12,54 @@ PN_INLINE terms column_terms(const pn_gradient_terms *t, int64_t at) {
 #undef OF
 }
 
-// The byte at which a strip's row starts. The processor cannot foresee this order, so the same
-// place in the next rows is fetched meanwhile.
-PN_INLINE int64_t start_of(const pn_gradient_tile *t, int64_t row, int64_t at, bool is_written,
-                           variant k) {
-    int64_t start = row * t->pitch + at * pn_size(k.dtype), ahead = STRIP_ROWS * t->pitch;
-    v_prefetch(t->x + start, ahead), v_prefetch(t->dy + start, ahead);
-    if (is_written) v_prefetch(t->dx + start, ahead);
-    return start;
-}
-
-PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t first, int64_t at, int n, int count,
-                         real *g, real *gn, variant k) {
-    terms a = column_terms(&t->terms, at), b = column_terms(&t->terms, at + (n - 1) * LANES);
-    row_sums s = no_row_sums();
-    for (int64_t r = first; r < pn_min(first + STRIP_ROWS, t->rows); r++)
-        s = add_pair(s,
-                     read_and_keep(t, start_of(t, r, at, k.is_activated && k.dtype == PN_REAL, k),
-                                   n, count, a, b, k),
-                     n);
+// One vector in each of `n` rows. The processor cannot foresee this order, so the same place in the
+// next strip's rows is fetched meanwhile.
+PN_INLINE span down(const pn_gradient_tile *t, int64_t row, int64_t at, int n, int count,
+                    bool is_written, variant k) {
+    span s = {row * t->pitch + at * pn_size(k.dtype), t->pitch, n == 2, count};
     EACH_VECTOR(i) {
-        int64_t to = at + i * LANES;
-        v_store(g + to, v_add(by_column(g, to, LANES), s.g.at[i]), PN_REAL, LANES);
-        v_store(gn + to, v_add(by_column(gn, to, LANES), s.gn.at[i]), PN_REAL, LANES);
+        int64_t ahead = s.first + (STRIP_ROWS + i) * t->pitch;
+        v_prefetch(t->x, ahead), v_prefetch(t->dy, ahead);
+        if (is_written) v_prefetch(t->dx, ahead);
     }
+    return s;
 }
 
-PN_INLINE void write_strip(const pn_gradient_tile *t, int64_t first, int64_t at, int n, int count,
-                           variant k) {
-    terms a = column_terms(&t->terms, at), b = column_terms(&t->terms, at + (n - 1) * LANES);
-    for (int64_t r = first; r < pn_min(first + STRIP_ROWS, t->rows); r++)
-        write_pair(t, start_of(t, r, at, true, k), n, count, a, b, k);
+// Rows [r, end), `n` at a time.
+PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int64_t at, int n,
+                         int count, real *g, real *gn, variant k) {
+    terms c = column_terms(&t->terms, at);
+    bool keeps_g = k.is_activated && k.dtype == PN_REAL;
+    row_sums s = no_row_sums();
+    for (; r < end; r += n)
+        s = add_pair(s, read_and_keep(t, down(t, r, at, n, count, keeps_g, k), c, k), n);
+    v_store(g + at, v_add(by_column(g, at, LANES), v_add(s.g.at[0], s.g.at[1])), PN_REAL, LANES);
+    v_store(gn + at, v_add(by_column(gn, at, LANES), v_add(s.gn.at[0], s.gn.at[1])), PN_REAL,
+            LANES);
 }
 
-PN_INLINE void sum_tile(pn_gradient_tile t, real *g, real *gn, variant k) {
-    for (int64_t r = 0; r < t.rows; r += STRIP_ROWS) {
-        int64_t at = 0;
-        for (; at + 2 * LANES <= t.width; at += 2 * LANES) sum_strip(&t, r, at, 2, LANES, g, gn, k);
-        for (; at < t.width; at += LANES)
-            sum_strip(&t, r, at, 1, (int)pn_min(LANES, t.width - at), g, gn, k);
-    }
+PN_INLINE void write_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int64_t at, int n,
+                           int count, variant k) {
+    terms c = column_terms(&t->terms, at);
+    for (; r < end; r += n) write_pair(t, down(t, r, at, n, count, true, k), c, c, k);
 }
+
+// Calls `strip` on pairs of rows, and on single ones for the last columns or an odd number of rows.
+#define EACH_STRIP(strip, ...)                                                                     \
+    for (int64_t r = 0; r < t.rows; r += STRIP_ROWS) {                                             \
+        int64_t end = pn_min(r + STRIP_ROWS, t.rows), at = 0;                                      \
+        for (; end % 2 == 0 && at + LANES <= t.width; at += LANES)                                 \
+            strip(&t, r, end, at, 2, LANES, __VA_ARGS__);                                          \
+        for (; at < t.width; at += LANES)                                                          \
+            strip(&t, r, end, at, 1, (int)pn_min(LANES, t.width - at), __VA_ARGS__);               \
+    }
+
+PN_INLINE void sum_tile(pn_gradient_tile t, real *g, real *gn,
+                        variant k){EACH_STRIP(sum_strip, g, gn, k)}
 
 PN_INLINE void write_tile(pn_gradient_tile t, variant k) {
     if (k.is_activated && k.dtype == PN_REAL) return; // with_kept_g has removed the activation
-    for (int64_t r = 0; r < t.rows; r += STRIP_ROWS) {
-        int64_t at = 0;
-        for (; at + 2 * LANES <= t.width; at += 2 * LANES) write_strip(&t, r, at, 2, LANES, k);
-        for (; at < t.width; at += LANES)
-            write_strip(&t, r, at, 1, (int)pn_min(LANES, t.width - at), k);
-    }
+    EACH_STRIP(write_strip, k)
 }
 
 void PN_DEFINE_REAL_KERNEL(pn_sum_pixels)(const pn_gradient_tile *tile, void *g, void *gn) {

@@ -13,7 +13,7 @@ PN_INLINE terms weighted(terms c, const pn_gradient_tile *t, int64_t at, int cou
 // Adds g and g * n to their columns, and the same times the weight to the row's sums.
 PN_INLINE row_sums sum_pair(row_sums s, const pn_gradient_tile *t, int64_t row, int64_t at, int n,
                             int count, terms c, columns to, variant k) {
-    pair p = read_pair(t, row * t->pitch + at * pn_size(k.dtype), n, count, c, c, k);
+    pair p = read_pair(t, along(t, row, at, n, count, k), c, c, k);
     EACH_VECTOR(i) {
         int64_t column = at + i * LANES;
         vreal gn = v_fma(p.g.at[i], p.n.at[i], by_column(to.gn, column, LANES));
@@ -44,20 +44,18 @@ PN_INLINE terms with_means(terms c, const pn_gradient_tile *t, int64_t row, bool
 }
 
 PN_INLINE void differentiate_tile(pn_gradient_tile t, bool subtracts_mean, columns to, variant k) {
-    int size = pn_size(k.dtype);
     for (int64_t r = 0; r < t.rows; r++) {
         terms c = with_means(group_terms(&t.terms, r), &t, r, subtracts_mean, to, k);
         int64_t i = 0;
         for (; i + 2 * LANES <= t.width; i += 2 * LANES) {
-            int64_t at = r * t.pitch + i * size;
+            span s = along(&t, r, i, 2, LANES, k);
             // This pass reads only the cache, so memory is free to bring the next row.
-            v_prefetch(t.x + at, t.pitch), v_prefetch(t.dy + at, t.pitch);
-            write_pair(&t, at, 2, LANES, weighted(c, &t, i, LANES),
-                       weighted(c, &t, i + LANES, LANES), k);
+            v_prefetch(t.x + s.first, t.pitch), v_prefetch(t.dy + s.first, t.pitch);
+            write_pair(&t, s, weighted(c, &t, i, LANES), weighted(c, &t, i + LANES, LANES), k);
         }
         for (; i < t.width; i += LANES) {
             int count = (int)pn_min(LANES, t.width - i);
-            write_pair(&t, r * t.pitch + i * size, 1, count, weighted(c, &t, i, count), c, k);
+            write_pair(&t, along(&t, r, i, 1, count, k), weighted(c, &t, i, count), c, k);
         }
     }
 }

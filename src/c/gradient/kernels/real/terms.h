@@ -14,8 +14,7 @@ typedef struct {
     vreal scale, minus_pivot, factor, offset, rstd, minus_mean, minus_slope, weight, bias;
 } terms;
 
-// Two neighbouring vectors are worked on together, so that their chains of steps overlap. A row's
-// last, partial ones are worked on alone.
+// Two vectors are worked on together, so that their chains of steps overlap.
 typedef struct {
     vreal at[2];
 } vbatch;
@@ -62,50 +61,64 @@ PN_INLINE vbatch slopes(vbatch z, int n, pn_activation activation) {
 
 // ---- Reading and writing ----
 
-// `n` vectors at byte `at` of the tile. `count` is below LANES only if n is 1; the lanes past it
-// give 0.
-PN_INLINE pair read_pair(const pn_gradient_tile *t, int64_t at, int n, int count, terms a, terms b,
-                         variant k) {
+// Not fused, as NEON would first have to copy the addend, and an in-order core wait for the copy.
+PN_INLINE vreal times_plus(vreal v, vreal factor, vreal term) {
+    return v_add(v_mul(v, factor), term);
+}
+
+// Where one or two vectors lie in a tile, in bytes, and how many lanes of each are used.
+typedef struct {
+    int64_t first, apart;
+    bool is_pair;
+    int count;
+} span;
+
+// Neighbours in a row.
+PN_INLINE span along(const pn_gradient_tile *t, int64_t row, int64_t column, int n, int count,
+                     variant k) {
+    int size = pn_size(k.dtype);
+    return (span){row * t->pitch + column * size, LANES * size, n == 2, count};
+}
+
+// `a` and `b` are the terms of the two vectors. The lanes that are not used give 0.
+PN_INLINE pair read_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
+    int n = 1 + s.is_pair;
     pair p = {{{a.offset, a.offset}}, {{a.offset, a.offset}}};
     vbatch z = p.n;
-    EACH_VECTOR(i) {
-        terms c = i ? b : a;
-        int64_t from = at + i * LANES * pn_size(k.dtype);
-        vreal x = v_load(t->x + from, k.dtype, count);
-        p.n.at[i] = v_fma(v_fma(x, c.scale, c.minus_pivot), c.factor, c.offset);
-        if (count != LANES)
-            p.n.at[i] = v_keep(p.n.at[i], vi_first_bytes(count * (int)sizeof(real)));
-        p.g.at[i] = v_load(t->dy + from, k.dtype, count);
-        z.at[i] = v_fma(p.n.at[i], c.weight, c.bias);
-    }
+#define TERM(name) (i ? b.name : a.name)
+    EACH_VECTOR(i) p.n.at[i] = v_load(t->x + s.first + i * s.apart, k.dtype, s.count);
+    EACH_VECTOR(i) p.g.at[i] = v_load(t->dy + s.first + i * s.apart, k.dtype, s.count);
+    EACH_VECTOR(i) p.n.at[i] = times_plus(p.n.at[i], TERM(scale), TERM(minus_pivot));
+    EACH_VECTOR(i) p.n.at[i] = times_plus(p.n.at[i], TERM(factor), TERM(offset));
+    if (s.count != LANES)
+        EACH_VECTOR(i) p.n.at[i] = v_keep(p.n.at[i], vi_first_bytes(s.count * (int)sizeof(real)));
     if (!k.is_activated) return p;
+    EACH_VECTOR(i) z.at[i] = v_fma(p.n.at[i], TERM(weight), TERM(bias));
     z = slopes(z, n, t->activation);
     EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], z.at[i]);
     return p;
 }
 
-PN_INLINE void store_pair(const pn_gradient_tile *t, int64_t at, int n, int count, vbatch values,
-                          variant k) {
-    EACH_VECTOR(i) v_store(t->dx + at + i * LANES * pn_size(k.dtype), values.at[i], k.dtype, count);
+PN_INLINE void store_pair(const pn_gradient_tile *t, span s, vbatch values, variant k) {
+    int n = 1 + s.is_pair;
+    EACH_VECTOR(i) v_store(t->dx + s.first + i * s.apart, values.at[i], k.dtype, s.count);
 }
 
 // The first pass's reading, which keeps g where it can.
-PN_INLINE pair read_and_keep(const pn_gradient_tile *t, int64_t at, int n, int count, terms a,
-                             terms b, variant k) {
-    pair p = read_pair(t, at, n, count, a, b, k);
-    if (k.is_activated && k.dtype == PN_REAL) store_pair(t, at, n, count, p.g, k);
+PN_INLINE pair read_and_keep(const pn_gradient_tile *t, span s, terms c, variant k) {
+    pair p = read_pair(t, s, c, c, k);
+    if (k.is_activated && k.dtype == PN_REAL) store_pair(t, s, p.g, k);
     return p;
 }
 
-PN_INLINE void write_pair(const pn_gradient_tile *t, int64_t at, int n, int count, terms a, terms b,
-                          variant k) {
-    pair p = read_pair(t, at, n, count, a, b, k);
-    EACH_VECTOR(i) {
-        terms c = i ? b : a;
-        vreal centred = v_fma(p.g.at[i], c.weight, c.minus_mean);
-        p.g.at[i] = v_mul(v_fma(p.n.at[i], c.minus_slope, centred), c.rstd);
-    }
-    store_pair(t, at, n, count, p.g, k);
+PN_INLINE void write_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
+    int n = 1 + s.is_pair;
+    pair p = read_pair(t, s, a, b, k);
+    EACH_VECTOR(i) p.g.at[i] = times_plus(p.g.at[i], TERM(weight), TERM(minus_mean));
+    EACH_VECTOR(i) p.g.at[i] = v_fma(p.n.at[i], TERM(minus_slope), p.g.at[i]);
+    EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], TERM(rstd));
+#undef TERM
+    store_pair(t, s, p.g, k);
 }
 
 // ---- Terms ----
