@@ -51,8 +51,9 @@ add_kernels(scalar EVERY_FILE -DPN_SCALAR $<$<CONFIG:Release>:-O2>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c)
   add_kernels(avx2 EVERY_FILE ${avx2_flags})
-  add_kernels(avx512 ON_REQUEST -DPN_AVX512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-              -mavx512vbmi -mavx512vbmi2 -mavx512vnni -mbmi2)
+  set(avx512_flags -DPN_AVX512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mbmi2)
+  add_kernels(avx512 ON_REQUEST ${avx512_flags})
+  add_kernels(avx512_dot ON_REQUEST ${avx512_flags} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Scheduling for an in-order core costs the others nothing. Redundancy elimination would keep a
   # copy of each integer accumulator per lane width. tools/neon_model.py repeats the flags.

@@ -7,7 +7,7 @@
 static pn_sum_kernel *sum_kernel(const pn_tile *t) {
     pn_dtype precision = pn_sum_precision(t->dtype);
     if (!pn_is_small_int(t->dtype))
-        return t->across ? PN_REAL_KERNEL(pn_sum_across, precision)
+        return t->across ? PN_LIGHT_KERNEL(pn_sum_across, precision)
                          : PN_REAL_KERNEL(pn_sum_along, precision);
     return PN_KERNEL(pn_sum_integers);
 }
@@ -41,8 +41,8 @@ void pn_carve_folder(pn_folder *f, const pn_fold_plan *p, uintptr_t *cursor) {
 void pn_set_frames(pn_folder *f, const double *pivot, const double *scale, int64_t results) {
     const pn_fold_plan *p = f->plan;
     pn_dtype precision = pn_sum_precision(p->summed);
-    PN_REAL_KERNEL(pn_write_frames, precision)(f->minus_pivot, f->scale, pivot, scale, results,
-                                               p->run);
+    PN_LIGHT_KERNEL(pn_write_frames, precision)(f->minus_pivot, f->scale, pivot, scale, results,
+                                                p->run);
     f->frames_are_plain = false;
     int64_t bytes = results * p->run * pn_size(precision);
     pn_repeat(f->minus_pivot, bytes, p->copies), pn_repeat(f->scale, bytes, p->copies);

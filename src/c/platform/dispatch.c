@@ -8,7 +8,7 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-static const char *const names[PN_ISA_COUNT] = {"scalar", "avx2", "avx512"};
+static const char *const names[PN_ISA_COUNT] = {"scalar", "avx2", "avx512", "avx512"};
 
 static bool has_all(unsigned features, unsigned wanted) { return (features & wanted) == wanted; }
 
@@ -22,24 +22,29 @@ static pn_isa_column best_column(void) {
     if (!has_all(saved_state, YMM_STATE) || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) ||
         !has_all(ebx, bit_AVX2))
         return PN_ISA_SCALAR;
-    // Ice Lake, Zen 4 and later. Earlier cores lower their clock for 512-bit instructions.
-    bool is_wide =
-        has_all(saved_state, ZMM_STATE) &&
-        has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_BMI2) &&
-        has_all(ecx, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
-    return is_wide ? PN_ISA_EXTENDED : PN_ISA_BASE;
+    if (!has_all(saved_state, ZMM_STATE) ||
+        !has_all(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_BMI2))
+        return PN_ISA_BASE;
+    return has_all(ecx, bit_AVX512VNNI) ? PN_ISA_DOT : PN_ISA_WIDE;
+}
+
+// VBMI2 came with Ice Lake and Zen 4, the first cores to keep their clock.
+static pn_isa_column light_column(pn_isa_column best) {
+    unsigned eax, ebx, ecx = 0, edx;
+    __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
+    return best > PN_ISA_BASE && !has_all(ecx, bit_AVX512VBMI2) ? PN_ISA_BASE : best;
 }
 
 #elif defined(__aarch64__)
 // The AArch64 ABI requires NEON. Dot products came with Armv8.2, and count as part of it here.
-static const char *const names[PN_ISA_COUNT] = {"scalar", "neon", "neon"};
+static const char *const names[PN_ISA_COUNT] = {"scalar", "neon", "neon", "neon"};
 
 #if defined(__APPLE__)
-static pn_isa_column best_column(void) { return PN_ISA_EXTENDED; } // every Mac has them
+static pn_isa_column best_column(void) { return PN_ISA_DOT; } // every Mac has them
 #elif defined(__linux__)
 #include <sys/auxv.h>
 static pn_isa_column best_column(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? PN_ISA_EXTENDED : PN_ISA_BASE;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? PN_ISA_DOT : PN_ISA_BASE;
 }
 #else
 static pn_isa_column best_column(void) { return PN_ISA_BASE; }
@@ -50,10 +55,17 @@ static const char *const names[PN_ISA_COUNT] = {"scalar"};
 static pn_isa_column best_column(void) { return PN_ISA_SCALAR; }
 #endif
 
-pn_isa_column pn_active_isa;
+#ifndef __x86_64__
+static pn_isa_column light_column(pn_isa_column best) { return best; }
+#endif
+
+pn_isa_column pn_active_isa, pn_light_isa;
 static pn_isa_column best; // asked once, since a virtual machine takes microseconds to answer
 
-__attribute__((constructor)) static void choose_isa(void) { pn_active_isa = best = best_column(); }
+__attribute__((constructor)) static void choose_isa(void) {
+    pn_active_isa = best = best_column();
+    pn_light_isa = light_column(best);
+}
 
 const char *pn_isa(void) { return names[pn_active_isa]; }
 
@@ -68,7 +80,7 @@ const char *pn_usable_isa(int rank) {
 bool pn_set_isa(const char *name) {
     for (int column = (int)best; column >= 0; column--) {
         if (strcmp(name, names[column]) != 0) continue;
-        pn_active_isa = (pn_isa_column)column;
+        pn_active_isa = pn_light_isa = (pn_isa_column)column;
         return true;
     }
     return false;

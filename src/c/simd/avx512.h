@@ -81,33 +81,13 @@ PN_INLINE void vi_store_bytes(void *p, vint v, int bytes, int most) {
         _mm256_mask_storeu_epi8(p, (uint32_t)mask, LOW_HALF(v));
 }
 
-// A vector whose byte i is BYTE(i).
-#define FOUR_BYTES(BYTE, i) (char)BYTE(i + 3), (char)BYTE(i + 2), (char)BYTE(i + 1), (char)BYTE(i)
-#define SIXTEEN_BYTES(BYTE, i)                                                                     \
-    FOUR_BYTES(BYTE, i + 12), FOUR_BYTES(BYTE, i + 8), FOUR_BYTES(BYTE, i + 4), FOUR_BYTES(BYTE, i)
-#define EACH_BYTE(BYTE)                                                                            \
-    _mm512_set_epi8(SIXTEEN_BYTES(BYTE, 48), SIXTEEN_BYTES(BYTE, 32), SIXTEEN_BYTES(BYTE, 16),     \
-                    SIXTEEN_BYTES(BYTE, 0))
-
-PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
-#define SOURCE(i) ((i) / (bits / 8) * (bits / 8) * step + (i) % (bits / 8))
-    vint source = EACH_BYTE(SOURCE);
-#undef SOURCE
-    vint picked = _mm512_permutex2var_epi8(vi_load_low(p, 64), source, vi_load_low(p + 64, 64));
-    if (step == 2) return picked;
-    // A source's top bit says that it lies past the first two vectors.
-    uint64_t is_late = _mm512_movepi8_mask(source);
-    vint third = vi_load_low(p + 128, 64);
-    if (step == 3) return _mm512_mask_permutexvar_epi8(picked, is_late, source, third);
-    vint late = _mm512_permutex2var_epi8(third, source, vi_load_low(p + 192, 64));
-    return _mm512_mask_blend_epi8(is_late, picked, late);
-}
-
+// Each quarter of the vector first gets the 16 bytes that hold its four.
 PN_INLINE vint vi_load_spaced_bytes(const char *p, int step) {
-    vint ramp = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    return _mm512_maskz_permutexvar_epi8(0x1111111111111111,
-                                         _mm512_mullo_epi32(ramp, _mm512_set1_epi32(step)),
-                                         vi_load_bytes(p, 15 * step + 1, 64));
+    vint steps = _mm512_set1_epi32(step), place = _mm512_set4_epi32(3, 2, 1, 0);
+    vint quarter = _mm512_setr_epi32(0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3);
+    vint words = _mm512_add_epi32(_mm512_mullo_epi32(quarter, steps), place);
+    vint spread = _mm512_permutexvar_epi32(words, vi_load_bytes(p, 15 * step + 1, 64));
+    return _mm512_maskz_shuffle_epi8(0x1111111111111111, spread, _mm512_mullo_epi32(place, steps));
 }
 
 // ---- Integers ----
@@ -170,14 +150,11 @@ PN_INLINE vint vi_extend(vint v, int bits, int to, bool is_signed) {
 }
 
 PN_INLINE vint vi_upper_halves(vint v) {
-#define SOURCE(i) (((i) / 2 * 4 + 2 + (i) % 2) % 64)
-    return _mm512_permutexvar_epi8(EACH_BYTE(SOURCE), v);
-#undef SOURCE
+    __m256i odd = _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return _mm512_permutexvar_epi16(_mm512_broadcast_i64x4(odd), v);
 }
 PN_INLINE vint vi_into_upper_halves(vint v) {
-#define SOURCE(i) ((i) / 4 * 2 + (i) % 2)
-    return _mm512_maskz_permutexvar_epi8(0xcccccccccccccccc, EACH_BYTE(SOURCE), v);
-#undef SOURCE
+    return _mm512_slli_epi32(_mm512_cvtepu16_epi32(LOW_HALF(v)), 16);
 }
 
 // ---- Widening ----
@@ -204,6 +181,8 @@ PN_INLINE vint vi_zip_u8(vint a, vint b, int part) {
 PN_INLINE vint vi_add_pairs_u8(vint sum, vint v) {
     return vi_add(sum, _mm512_maddubs_epi16(v, vi_set(1, 8)), 16);
 }
+
+#ifdef __AVX512VNNI__
 PN_INLINE vint vi_add_squared_pairs_u8(vint sum, vint v, int part) {
     vint wide = vi_widen(v, part, 8);
     return _mm512_dpwssd_epi32(sum, wide, wide);
@@ -221,6 +200,7 @@ PN_INLINE vint vi_total_squares_i16(vint sum, vint v) {
     vint even = vi_and(pairs, vi_set(0xffffffff, 64));
     return vi_add(sum, vi_add(even, _mm512_srli_epi64(pairs, 32), 64), 64);
 }
+#endif
 
 // ---- Floats ----
 

@@ -68,7 +68,8 @@ PN_INLINE void vi_stream_low(void *p, vint v, int bytes) { vi_store_low(p, v, by
 PN_INLINE void v_fence(void) {}
 enum { PN_CAN_STREAM = false };
 enum { PN_FOLLOWS_STREAMS = true }; // the hardware prefetches four runs of reads at once
-// Every second, third or fourth element of up to 32 bits, out of 32 * `step` bytes.
+// Every second, third or fourth element of up to 32 bits, out of 32 * `step` bytes. Not on
+// AVX-512.
 PN_INLINE vint vi_load_every(const char *p, int step, int bits) {
     vint v;
     for (int at = 0; at < 32; at += bits / 8) memcpy(v.u8 + at, p + at * step, bits / 8);

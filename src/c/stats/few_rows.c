@@ -26,7 +26,7 @@ static void sum_units(void *context, int64_t begin, int64_t end, int thread) {
     (void)thread;
     job *j = context;
     const pn_fold_plan *p = j->plan;
-    pn_few_rows_kernel *sum = PN_REAL_KERNEL(pn_sum_few_rows, pn_sum_precision(p->summed));
+    pn_few_rows_kernel *sum = PN_LIGHT_KERNEL(pn_sum_few_rows, pn_sum_precision(p->summed));
     int size = pn_size(p->summed), divisor = j->finish->op == PN_MEAN ? (int)p->steps.size : 1;
     int64_t step = p->result_loop.step[PN_RESULT];
     _Alignas(64) char dense[MOST_BYTES];

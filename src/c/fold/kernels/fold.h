@@ -96,7 +96,7 @@ PN_DECLARE_WIDE_KERNEL(pn_frames_kernel, pn_write_frames_f32);
 PN_DECLARE_WIDE_KERNEL(pn_frames_kernel, pn_write_frames_f64);
 
 // Exact, for 8- and 16-bit integers, with a pivot of 0 and a scale of 1.
-PN_DECLARE_KERNEL_ROW(pn_sum_kernel, pn_sum_integers, avx512, neon_dot);
+PN_DECLARE_DOT_KERNEL(pn_sum_kernel, pn_sum_integers);
 
 // One value of the tile's dtype per lane; pn_neutral_extreme where nothing is selected.
 // `resume`, for tiles folded across, counts the values already there.

@@ -48,7 +48,9 @@ static inline void pn_affine(const pn_affine_tile *tile) {
     pn_affine_kernel *kernel = tile->byte_step          ? PN_KERNEL(pn_affine_bytes)
                                : tile->dtype == PN_F16  ? PN_KERNEL(pn_affine_f16)
                                : tile->dtype == PN_BF16 ? PN_KERNEL(pn_affine_bf16)
-                                                        : PN_REAL_KERNEL(pn_affine, tile->dtype);
+                               : tile->activation == PN_IDENTITY
+                                   ? PN_LIGHT_KERNEL(pn_affine, tile->dtype)
+                                   : PN_REAL_KERNEL(pn_affine, tile->dtype);
     kernel(tile);
 }
 
