@@ -227,7 +227,7 @@ LOOPS = [
     Loop(
         "grey levels to float32",
         "image/kernels/real/levels.c",
-        "scale_row(t, *(pattern *)t, p, *(int64_t *)p, PN_F32, *(int64_t *)t, false)",
+        "scale_row(t, *(pattern *)t, p, *(int64_t *)p, PN_F32, *(int64_t *)t)",
         4,
         True,
     ),

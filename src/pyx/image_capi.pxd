@@ -22,7 +22,7 @@ cdef extern from "image/api.h" nogil:
         int64_t out_strides[3]
         int64_t input_size[2]
         pn_dtype dtype
-        bint blue_first, out_is_reused
+        bint blue_first
         double mean[3]
         double gain[3]
         double zero_point

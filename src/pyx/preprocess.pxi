@@ -134,7 +134,7 @@ def preprocess(
         check_out(result, &wanted, kind)
         check_apart(result, given, "frame")
     written = backend.target(result)
-    args.out, args.out_is_reused = written.view.data, out is not None
+    args.out = written.view.data
     cdef int64_t *strides = written.view.strides
     args.out_strides[:] = [strides[row], strides[row + 1], strides[channel]]
 

@@ -232,16 +232,6 @@ def test_any_number_of_threads_writes_every_element(rng, restore_threads, shape)
     assert all(np.array_equal(each, results[0]) for each in results)
 
 
-@pytest.mark.parametrize("layout", ["nchw", "nhwc"])
-def test_a_large_out_is_streamed_at_any_alignment(isa, rng, schedules, layout):
-    frame = random_frame(rng, "bgr", 2, 3)
-    expected = yolo.preprocess(frame, (7, 50_001), layout=layout)  # each row starts elsewhere
-    assert "preprocess streamed" not in schedules()
-    out = GuardedPages(expected.nbytes).place(np.full_like(expected, np.nan))
-    assert np.array_equal(yolo.preprocess(frame, (7, 50_001), layout=layout, out=out), expected)
-    assert "preprocess streamed" in schedules()
-
-
 def test_out_allocates_nothing(rng):
     frame, out = random_frame(rng, "nv12", 360, 640), np.empty((1, 3, 320, 320), np.float32)
     tracemalloc.start()

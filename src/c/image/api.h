@@ -35,7 +35,7 @@ typedef struct {
     int64_t out_strides[3]; // bytes
     int64_t input_size[2];  // width, height
     pn_dtype dtype;         // a float, PN_U8 or PN_I8
-    bool blue_first, out_is_reused;
+    bool blue_first;
     // A channel's value is (level - mean) * gain + zero_point, which integers round and clamp.
     double mean[3], gain[3], zero_point;
 } pn_preprocess_args;

@@ -19,7 +19,6 @@ typedef struct {
     int source_of[3]; // for each channel of the result, the plane of grey levels that it shows
     bool is_yuv, interleaved;
     pn_levels_kernel *scale;
-    int64_t ahead;                  // its argument
     pn_scaling_pattern patterns[3]; // of each plane; or the first is of all three, interleaved
     pn_quantizer quantizers[3];
     int addends[3]; // where quantising a channel only adds a constant, that byte; otherwise -1
@@ -67,12 +66,6 @@ static void plan_scaling(job *self) {
     const pn_preprocess_args *args = self->args;
     pn_dtype real = args->dtype == PN_F64 ? PN_F64 : PN_F32;
     self->scale = PN_REAL_KERNEL(pn_scale_levels, real);
-    // A network's run pushes a large input out of the caches, and a plain store would first fetch
-    // each line again. New pages, in contrast, have just been zeroed in the cache.
-    int64_t elements = 3 * args->input_size[0] * args->input_size[1];
-    bool streams = args->out_is_reused && args->dtype == real && elements >= 1 << 20;
-    if (streams) pn_note_schedule("preprocess streamed");
-    self->ahead = streams ? PN_STREAMED : args->out_strides[ROW];
     for (int plane = 0; plane < 3; plane++) {
         for (int i = 0; i < PN_PATTERN; i++) {
             int c = self->interleaved ? i % 3 : plane;
@@ -123,7 +116,8 @@ static void store_interleaved(const job *self, const uint8_t *planes[3], char *o
     }
     self->kernels->interleave(planes, spare->bytes, count);
     if (floats)
-        self->scale(spare->bytes, self->patterns, out, self->ahead, args->dtype, 3 * count);
+        self->scale(spare->bytes, self->patterns, out, args->out_strides[ROW], args->dtype,
+                    3 * count);
     else
         memcpy(out, spare->bytes, (size_t)(3 * count));
 }
@@ -135,8 +129,8 @@ static void store_plane(const job *self, int c, const uint8_t *plane, char *out,
     bool dense = args->out_strides[COLUMN] == size;
     char *staged = (char *)spare->bytes;
     if (pn_is_float(args->dtype)) {
-        self->scale(plane, &self->patterns[c], dense ? out : staged, dense ? self->ahead : 0,
-                    args->dtype, count);
+        self->scale(plane, &self->patterns[c], dense ? out : staged,
+                    dense ? args->out_strides[ROW] : 0, args->dtype, count);
         if (dense) return;
     } else {
         quantize(self, c, plane, spare->bytes, count);
@@ -214,7 +208,6 @@ static void run_rows(void *context, int64_t begin, int64_t end, int thread) {
     pad(self, above + begin, above + end, left + width, input_width);
     pad(self, above + height + pn_share_start(below, begin, height),
         above + height + pn_share_start(below, end, height), 0, input_width);
-    if (self->ahead == PN_STREAMED) self->kernels->fence();
 }
 
 void pn_preprocess(const pn_preprocess_args *args) {

@@ -46,7 +46,6 @@ typedef struct {
     void (*quantize)(const uint8_t *plane, pn_quantizer how, uint8_t *to, int64_t count);
     void (*add)(const uint8_t *plane, uint8_t addend, uint8_t *to, int64_t count);
     void (*interleave)(const uint8_t *const planes[3], uint8_t *pixels, int64_t count);
-    void (*fence)(void); // shows streamed stores to other threads
 } pn_pixel_kernels;
 PN_DECLARE_KERNEL(const pn_pixel_kernels, pn_pixels);
 
@@ -57,9 +56,6 @@ typedef union {
     float singles[2][PN_PATTERN];
     double doubles[2][PN_PATTERN];
 } pn_scaling_pattern;
-
-// As `ahead`, this asks for stores that bypass the caches, where the CPU and the address allow.
-enum { PN_STREAMED = 1 };
 
 // Writes exactly `count` floats of `dtype`, (byte - mean) * gain, and prefetches `ahead` of them.
 typedef void pn_levels_kernel(const uint8_t *bytes, const pn_scaling_pattern *pattern, char *out,

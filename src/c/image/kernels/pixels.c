@@ -139,7 +139,5 @@ static void add(const uint8_t *plane, uint8_t addend, uint8_t *to, int64_t count
         vi_store(to + i, vi_add(vi_load(plane + i), vi_set(addend, 8), 8));
 }
 
-static void fence(void) { v_fence(); }
-
-const pn_pixel_kernels PN_DEFINE_KERNEL(pn_pixels) = {gather,   blend, split,      yuv_to_rgb,
-                                                      quantize, add,   interleave, fence};
+const pn_pixel_kernels PN_DEFINE_KERNEL(pn_pixels) = {gather,   blend, split,     yuv_to_rgb,
+                                                      quantize, add,   interleave};

@@ -12,15 +12,8 @@ PN_INLINE vreal scaled(const uint8_t *bytes, const pattern *by, int turn) {
     return v_mul(v_sub(levels, by->mean[turn]), by->gain[turn]);
 }
 
-PN_INLINE void put(char *out, vreal v, pn_dtype dtype, int count, bool streamed) {
-    if (streamed && count == LANES)
-        vi_stream_low(out, v_encode(v, dtype), LANES * pn_size(dtype));
-    else
-        v_store(out, v, dtype, count);
-}
-
 PN_INLINE void scale_row(const uint8_t *bytes, pattern by, char *out, int64_t ahead, pn_dtype dtype,
-                         int64_t count, bool streamed) {
+                         int64_t count) {
     int step = LANES * pn_size(dtype);
     for (; count > 0; count -= 3 * LANES, bytes += 3 * LANES, out += 3 * step) {
         // All are loaded before any is stored, which lets an in-order core overlap them.
@@ -29,14 +22,13 @@ PN_INLINE void scale_row(const uint8_t *bytes, pattern by, char *out, int64_t ah
 #pragma GCC unroll 3
             for (int turn = 0; turn < 3; turn++) {
                 int some = (int)pn_min(LANES, count - turn * LANES);
-                if (some > 0) put(out + turn * step, values[turn], dtype, some, streamed);
+                if (some > 0) v_store(out + turn * step, values[turn], dtype, some);
             }
             return;
         }
-        if (!streamed) v_prefetch(out, ahead), v_prefetch(out + 2 * step, ahead);
+        v_prefetch(out, ahead), v_prefetch(out + 2 * step, ahead);
 #pragma GCC unroll 3
-        for (int turn = 0; turn < 3; turn++)
-            put(out + turn * step, values[turn], dtype, LANES, streamed);
+        for (int turn = 0; turn < 3; turn++) v_store(out + turn * step, values[turn], dtype, LANES);
     }
 }
 
@@ -50,12 +42,10 @@ void PN_DEFINE_REAL_KERNEL(pn_scale_levels)(const uint8_t *bytes, const pn_scali
         by.mean[turn] = v_load(means + turn * LANES % 3, PN_REAL, LANES);
         by.gain[turn] = v_load(gains + turn * LANES % 3, PN_REAL, LANES);
     }
-    if (PN_CAN_STREAM && ahead == PN_STREAMED && dtype == PN_REAL && (uintptr_t)out % 16 == 0)
-        scale_row(bytes, by, out, ahead, PN_REAL, count, true);
-    else if (PN_REAL_BITS == 64 || dtype == PN_F32)
-        scale_row(bytes, by, out, ahead, PN_REAL, count, false);
+    if (PN_REAL_BITS == 64 || dtype == PN_F32)
+        scale_row(bytes, by, out, ahead, PN_REAL, count);
     else if (dtype == PN_F16)
-        scale_row(bytes, by, out, ahead, PN_F16, count, false);
+        scale_row(bytes, by, out, ahead, PN_F16, count);
     else
-        scale_row(bytes, by, out, ahead, PN_BF16, count, false);
+        scale_row(bytes, by, out, ahead, PN_BF16, count);
 }
