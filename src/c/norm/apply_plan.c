@@ -155,7 +155,7 @@ static bool should_stream(const pn_norm_args *args, int64_t bytes) {
     const char *middle = args->y;
     for (int d = 0; d < args->nest->rank; d++)
         middle += args->nest->dims[d].size / 2 * args->nest->dims[d].step[PN_Y];
-    return pn_is_resident(middle);
+    return pn_gains_from_streaming(middle);
 }
 
 void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_plan *fold) {

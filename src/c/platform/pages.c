@@ -5,7 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-bool pn_is_resident(const void *address) {
+#include "platform/dispatch.h"
+
+bool pn_gains_from_streaming(const void *address) {
+    // The cores that keep light kernels off AVX-512 also stream a fifth slower than they store.
+    if (pn_light_isa != pn_active_isa) return false;
+    // A page that does not exist yet will be zeroed in the cache.
     uintptr_t page = (uintptr_t)address & -(uintptr_t)sysconf(_SC_PAGESIZE);
     char state;
     return mincore((void *)page, 1, (void *)&state) != 0 || state & 1;

@@ -2,6 +2,6 @@
 
 #include <stdbool.h>
 
-// Whether memory stands behind this address already, so that a write to it will not fault. True
-// where the system cannot say. It takes a system call.
-bool pn_is_resident(const void *address);
+// Whether a large result round this address is best written past the caches. It takes a system
+// call.
+bool pn_gains_from_streaming(const void *address);
