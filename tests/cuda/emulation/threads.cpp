@@ -54,7 +54,9 @@ switch_stacks:
 namespace emulation {
 namespace {
 
-constexpr int kWarp = 32, kMaxThreads = 1024, kStackWords = (64 << 10) / sizeof(void *) + 24;
+constexpr int kWarp = 32, kMaxThreads = 1024;
+// A kernel's arguments take up to 32 KB, and under ASan the stack holds them twice.
+constexpr int kStackWords = (128 << 10) / sizeof(void *) + 24;
 
 enum class State { kDone, kReady, kAtShuffle, kAtBarrier };
 
