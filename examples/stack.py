@@ -98,12 +98,24 @@ def made_frames(count: int = 15, side: int = 240) -> Iterator[np.ndarray]:
         yield frame
 
 
+class FrameOnDisk:
+    """Bare pixels in C order, from which a slice reads only its rows."""
+
+    def __init__(self, frame: np.ndarray, path: Path) -> None:
+        self.path, self.row = path, np.dtype((frame.dtype, frame.shape[1:]))
+        frame.tofile(path)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        offset = rows.start * self.row.itemsize
+        return np.fromfile(self.path, self.row, rows.stop - rows.start, offset=offset)
+
+
 class Stack:
     """Frames in memory while they fit in half of it, and then in files."""
 
     def __init__(self, frames: Iterator[np.ndarray], memory: float, folder: Path) -> None:
         self.memory = memory
-        self.frames: list[np.ndarray | Path] = []
+        self.frames: list[np.ndarray | FrameOnDisk] = []
         self.dtype, held = np.dtype(bool), 0
         for frame in frames:
             self.shape, self.dtype = frame.shape, np.result_type(self.dtype, frame.dtype)
@@ -111,8 +123,7 @@ class Stack:
             if held <= memory / 2:
                 self.frames.append(frame)
             else:
-                self.frames.append(folder / f"{len(self.frames)}.npy")
-                np.save(self.frames[-1], frame)
+                self.frames.append(FrameOnDisk(frame, folder / str(len(self.frames))))
 
     def bands(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Some rows of every frame, in the other half of the memory. One array serves them all."""
@@ -122,7 +133,7 @@ class Stack:
         for top in tqdm(range(0, self.shape[0], height), "combining", unit="band"):
             rows, band = slice(top, top + height), room[:, : self.shape[0] - top]
             for part, frame in zip(band, self.frames, strict=True):
-                part[...] = (np.load(frame, "r") if isinstance(frame, Path) else frame)[rows]
+                part[...] = frame[rows]
                 if part.dtype.kind == "f":
                     part[np.isinf(part)] = np.nan
             yield rows, band
