@@ -31,8 +31,12 @@ def check_torch() -> None:
 
 def check_dask() -> None:
     lazy = da.from_array(x, chunks=(1, 3, -1))
-    for name in "sum", "mean", "max", "mean_std", "std", "argmax":
-        assert_allclose(*da.compute(getattr(pynorm, name)(lazy, 0)), getattr(pynorm, name)(x, 0))
+    positive, exact = abs(lazy), abs(x).astype(np.float64)  # so that every bound is relative
+    for name, bound in {"sum": 1e-6, "mean": 1e-6, "std": 2e-6, "max": 0, "argmax": 0}.items():
+        assert_allclose(
+            getattr(pynorm, name)(positive, 0).compute(), getattr(exact, name)(0), bound
+        )
+    assert_allclose(da.compute(*pynorm.mean_std(positive, 0)), [exact.mean(0), exact.std(0)], 2e-6)
     for call in pynorm.layer_norm, lambda array: pynorm.median(array, -1):
         assert_allclose(call(lazy).compute(), call(x))
 
