@@ -37,8 +37,10 @@ def check_dask() -> None:
             getattr(pynorm, name)(positive, 0).compute(), getattr(exact, name)(0), bound
         )
     assert_allclose(da.compute(*pynorm.mean_std(positive, 0)), [exact.mean(0), exact.std(0)], 2e-6)
-    for call in pynorm.layer_norm, lambda array: pynorm.median(array, -1):
-        assert_allclose(call(lazy).compute(), call(x))
+    assert_allclose(pynorm.median(positive, -1).compute(), np.median(exact, -1), 2**-24)
+    normalised = (exact - exact.mean(-1, keepdims=True)) / exact.std(-1, keepdims=True)
+    error = abs(pynorm.layer_norm(positive, eps=0).compute() - normalised)
+    assert np.all(error <= 4e-6 * np.maximum(1, abs(normalised)))
 
 
 def check_opencl() -> None:
