@@ -1,5 +1,7 @@
 """Use each extra's main paths once. With `-W error` and old versions, this tests lower bounds."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import torch
@@ -44,6 +46,8 @@ def check_dask() -> None:
 
 
 def check_opencl() -> None:
+    # Beside a later pytools, pyopencl 2024.1 warns about its own cache, whatever the kernel.
+    warnings.filterwarnings("ignore", "pytools.persistent_dict .* enabling safe_sync")
     assert pynorm.mean_std(np.uint8([1, 3]), backend="opencl") == (2, 1)
 
 
