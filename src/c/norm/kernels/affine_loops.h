@@ -166,7 +166,7 @@ PN_INLINE void apply_vectors(const pn_affine_tile *t, const row *band, int64_t a
 PN_INLINE void apply_band(const pn_affine_tile *t, const row *band, bool is_plain, variant k) {
     int size = pn_size(k.dtype);
     uintptr_t y = (uintptr_t)band[0].y;
-    bool stream = !is_plain && PN_CAN_STREAM && t->stream && y % size == 0;
+    bool stream = !is_plain && k.height == 1 && PN_CAN_STREAM && t->stream && y % size == 0;
     bool aligns = !is_plain && k.form == FOLDED && t->width * sizeof(real) >= LONG_ROW_BYTES;
     int alignment = stream ? 16 : aligns ? LANES * size : 1;
     int64_t start = (-y & (alignment - 1)) / size, last = t->width - LANES;
@@ -224,7 +224,9 @@ PN_INLINE void apply_tile(const pn_affine_tile *tile, variant k) {
     if (is_light(k) ? !t.prefetch && !streams && (is_short || height == 2)
                     : k.form == FOLDED && !streams && is_short)
         done = apply_bands(&t, 0, height, true, k);
-    else if (height == 2 && (!streams || t.y_stride % 16 == 0))
+    // Streamed rows go one at a time. Two would leave half-written lines in turn, which took up to
+    // eight times as long on Zen 3 where y lies just past x within a page.
+    else if (height == 2 && !streams)
         done = apply_bands(&t, 0, 2, false, k);
     apply_bands(&t, done, 1, false, k);
 }
