@@ -1,12 +1,12 @@
 # The quick way in for pynorm.torch. Inside a model the caches are cold, and checks written in
 # Python would cost more than a small norm does.
 #
-# These give the norm of a contiguous CPU tensor if nothing records, traces or transforms the call.
-# Otherwise, and for arguments that torch might refuse, they give None.
+# These give the norm of a CPU tensor, laid out as torch's would be, if nothing records, traces or
+# transforms the call. Otherwise, and for arguments that torch might refuse, they give None.
 
 
 def infer_rows(x, shape, weight, bias, eps, bint subtracts_mean, /):
-    """Layer norm or RMS norm over the last axes, which must have `shape`."""
+    """Layer norm or RMS norm of a contiguous x, over last axes that must have `shape`."""
     if type(shape) is not tuple or not shape or not is_usual_eps(eps):
         return None
     cdef LayerNorm norm = LayerNorm.__new__(LayerNorm)
@@ -19,7 +19,7 @@ def infer_rows(x, shape, weight, bias, eps, bint subtracts_mean, /):
     for i in range(axes):
         if shape[i] != call.x.view.shape[call.x.view.rank - axes + i]:
             return None
-    return infer(norm, call)
+    return infer(norm, call, False)
 
 
 def infer_groups(x, num_groups, weight, bias, eps, activation, /):
@@ -30,7 +30,24 @@ def infer_groups(x, num_groups, weight, bias, eps, activation, /):
     cdef NormCall call = checked_inference(norm, x, weight, bias)
     if call is None or call.x.count() <= call.x.view.shape[0] * call.groups:
         return None
-    return infer(norm, call)
+    y = infer(norm, call, num_groups is not None and has_channels_last(&call.x.view))
+    if y is None and not x.is_contiguous():
+        return infer_groups(x.contiguous(), num_groups, weight, bias, eps, activation)
+    return y
+
+
+cdef bint has_channels_last(pn_view *x) noexcept:
+    """Whether it has one of torch's two channels-last formats, with no gaps."""
+    cdef int64_t stride = x.itemsize
+    cdef int i, axis
+    if x.rank != 4 and x.rank != 5:
+        return False
+    for i in range(x.rank):
+        axis = 1 if i == 0 else 0 if i == x.rank - 1 else x.rank - i
+        if x.shape[axis] != 1 and x.strides[axis] != stride:
+            return False
+        stride *= x.shape[axis]
+    return True
 
 
 cdef inline bint is_usual_eps(eps) noexcept:
@@ -60,7 +77,7 @@ cdef NormCall checked_inference(Norm norm, x, weight, bias):
         return None
 
 
-cdef object infer(Norm norm, NormCall call):
+cdef object infer(Norm norm, NormCall call, bint keeps_layout):
     cdef Backend backend = torch_backend()
     cdef pn_loops loops
     cdef pn_axes every = capi.pn_every_axis(call.x.view.rank)
@@ -68,7 +85,7 @@ cdef object infer(Norm norm, NormCall call):
     if not (
         capi.pn_is_float(call.x.type.code)
         and call.x.count()
-        and capi.pn_is_laid_out(&call.x.view, &loops, every, capi.PN_C_ORDER)
+        and (keeps_layout or capi.pn_is_laid_out(&call.x.view, &loops, every, capi.PN_C_ORDER))
     ):
         return None
     cdef Array y = norm.new_result(backend.library, call, &loops)
