@@ -42,6 +42,8 @@ def norms(x):
     yield pynorm.mvn(x, (0, 2, 3), eps_mode="outside")
     yield pynorm.mvn(x, (2, 3), normalize_variance=False)
     yield pynorm.normalize(x, bias, weight, channel_axis=1)
+    for name in "float32", "float64":
+        yield pynorm.normalize(x, values(x.shape, name, 1), values(x.shape, name, 5))
 
 
 def gradients(x):

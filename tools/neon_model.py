@@ -136,6 +136,13 @@ LOOPS = [
     affine("apply layer norm", "PN_F32, LANE_PARAMS"),
     affine("apply to uint8", "PN_F32, FOLDED, .from_bytes = true"),
     affine("apply to uint8 RGB", "PN_F32, FOLDED, .from_bytes = true, .is_spaced = true"),
+    Loop(
+        "a mean and std for each element",
+        "norm/kernels/real/given.c",
+        "pn_standardise_f32_unused(p, t, *(char **)t, *(char **)p, *(int64_t *)t)",
+        4,
+        True,
+    ),
     gradient("NCHW, sums", "planes", "sum_tile(u, p, t, 1, k)", False),
     gradient("NCHW, dx", "planes", "write_tile(u, k)", True),
     gradient("NHWC, sums", "pixels", "sum_strip(&u, 0, u.rows, 0, 2, LANES, p, t, k)", False),

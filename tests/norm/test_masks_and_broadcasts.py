@@ -60,6 +60,42 @@ def test_a_zero_std_gives_zero_however_far_the_mean(pn):
         assert pn.normalize(x, [[mean]], [[0.0, 0.0, 0.0]]).tolist() == [[0, 0, 0]]
 
 
+@pytest.mark.parametrize("given", ["float32", "float64", "uint16"])
+@pytest.mark.parametrize("name", [*ref.FLOATS, "uint16", "int32", ">f4", ">i2"])
+def test_a_dark_frame_and_a_flat_field(isa, rng, schedules, name, given):
+    for width in 3, 19, 1030:
+        x = rng.uniform(0, 30_000, (2, width)).astype(ref.dtype_of(name))
+        dark, flat = rng.uniform(1, 900, (2, 2, width)).astype(given)
+        flat[1, 1] = 0
+        expected = (ref.wide(x) - dark) / np.where(flat == 0, np.inf, ref.wide(flat))
+        y = pynorm.normalize(*(GuardedPages().place(each) for each in (x, dark, flat)))
+        assert "normalize: each element alone" in schedules()
+        ref.assert_normalised(y, expected)
+        if y.dtype == x.dtype:
+            x = GuardedPages().place(x)
+            assert pynorm.normalize(x, dark, flat, out=x).tobytes() == y.tobytes()
+
+
+@pytest.mark.parametrize("name", ["float32", "float64"])
+def test_each_elements_own_statistics_at_the_ends_of_the_range(pn, name):
+    most, least, inf, nan = np.finfo(name).max, np.finfo(name).smallest_subnormal, np.inf, np.nan
+    x, mean, std, expected = np.array(
+        [
+            (most, -most, most / 2, 4),
+            (9 * least, least, 2 * least, 4),
+            (most, -most, 0, 0),
+            (1, 1, 0, 0),
+            (nan, 1, 0, nan),
+            (inf, 1, 2, inf),
+            (1, inf, 2, -inf),
+            (3, 1, inf, 0),
+        ],
+        name,
+    ).T[:, None]
+    y = pn.normalize(x.copy(), mean.copy(), std.copy())
+    np.testing.assert_allclose(y, expected, 4e-6 if name == "float32" else 1e-13)
+
+
 def test_a_scale_and_shift_for_each_sample(pn, rng):
     x = rng.normal(5, 1, (4, 7, 24)).astype(np.float32)
     weight, bias = rng.normal(size=(2, 4, 1, 24)).astype(np.float32)

@@ -3,6 +3,7 @@
 #include "core/schedule.h"
 #include "fold/kernels/copy.h"
 #include "norm/apply.h"
+#include "norm/elementwise.h"
 #include "norm/kernels/coefficients.h"
 #include "norm/kernels/given.h"
 #include "norm/normalisers.h"
@@ -94,11 +95,15 @@ static pn_fold_args fold_args(const pn_norm_args *args) {
 }
 
 pn_status pn_norm(const pn_norm_args *args) {
+    pn_note_schedule("norm");
+    if (pn_is_elementwise(args)) {
+        pn_normalize_elementwise(args);
+        return PN_OK;
+    }
     norm n;
     n.args = args;
     pn_fold_args fold = fold_args(args);
     pn_plan_fold(&n.fold, &fold);
-    pn_note_schedule("norm");
     pn_plan_apply(&n.apply, args, &n.fold);
     uintptr_t measured = 0;
     carve(&n, &measured);

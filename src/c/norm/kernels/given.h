@@ -20,5 +20,11 @@ typedef bool pn_reals_to_coefficients(const void *mean, const void *std, int64_t
 PN_DECLARE_KERNEL(pn_reals_to_coefficients, pn_coefficients_of_reals_f32);
 PN_DECLARE_KERNEL(pn_reals_to_coefficients, pn_coefficients_of_reals_f64);
 
+// y = (x - mean) / std, or 0 where std is 0 and x is finite. y may be x.
+typedef void pn_standardise_kernel(char *y, const char *x, const char *mean, const char *std,
+                                   int64_t count);
+PN_DECLARE_KERNEL(pn_standardise_kernel, pn_standardise_f32);
+PN_DECLARE_KERNEL(pn_standardise_kernel, pn_standardise_f64);
+
 typedef bool pn_zero_kernel(const char *values, pn_dtype dtype, int64_t count);
 PN_DECLARE_KERNEL(pn_zero_kernel, pn_find_zero);

@@ -1,4 +1,7 @@
 #include "norm/kernels/given.h"
+
+#include <math.h>
+
 #include "simd/real.h"
 
 // Returns the lanes that are out of range.
@@ -26,4 +29,30 @@ bool PN_DEFINE_REAL_KERNEL(pn_coefficients_of_reals)(const void *mean, const voi
     if (vi_any(beyond)) return false;
     out->scale = NULL;
     return true;
+}
+
+// Each lane's result depends on that lane alone, whichever way its vector goes.
+PN_INLINE vreal standardised(vreal x, vreal mean, vreal std) {
+    vreal difference = v_sub(x, mean), y = v_div(difference, std);
+    vint is_finite = v_less(v_abs(y), v_set(INFINITY));
+    if (__builtin_expect(!vi_any(vi_and_not(vi_ones(), is_finite)), true)) return y;
+    // Where the difference overflowed, both terms are so large that halving them is exact.
+    vreal half = v_div(v_sub(v_mul(x, v_set(0.5)), v_mul(mean, v_set(0.5))), std);
+    y = v_select(v_equal(v_abs(difference), v_set(INFINITY)), v_add(half, half), y);
+    return v_select(v_equal(std, v_set(0)), v_sub(x, x), y);
+}
+
+PN_INLINE void standardise(char *y, const char *x, const char *mean, const char *std, int64_t at,
+                           int count) {
+    at *= (int64_t)sizeof(real);
+    vreal v = standardised(v_load(x + at, PN_REAL, count), v_load(mean + at, PN_REAL, count),
+                           v_load(std + at, PN_REAL, count));
+    v_store(y + at, v, PN_REAL, count);
+}
+
+void PN_DEFINE_REAL_KERNEL(pn_standardise)(char *y, const char *x, const char *mean,
+                                           const char *std, int64_t count) {
+    int64_t at = 0;
+    for (; at + LANES <= count; at += LANES) standardise(y, x, mean, std, at, LANES);
+    if (at < count) standardise(y, x, mean, std, at, (int)(count - at) & (LANES - 1));
 }
