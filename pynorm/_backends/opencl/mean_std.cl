@@ -71,7 +71,8 @@ INLINE void add_strip(item_totals *totals, global const uchar *x, int8 selected,
     for (int part = 0; part < channels; part++) {
         int8 bits = bytes == 1 ? convert_int8(vload8(part, x))
                                : convert_int8(vload8(part, (global const ushort *)x));
-        vstore8(min((bits ^ sign_bit) - sign_bit, largest), 0, values);
+        // Oclgrind gets the min of a vector and a scalar wrong.
+        vstore8(min((bits ^ sign_bit) - sign_bit, (int8)largest), 0, values);
 #pragma unroll
         for (int lane = 0; lane < STRIP; lane++) {
             int element = part * STRIP + lane;
