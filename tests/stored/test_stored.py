@@ -32,6 +32,12 @@ def test_mean_std():
     assert (stored.mean.tolist(), stored.std.tolist()) == ([1, 7], [1, 0])
 
 
+def test_min_max():
+    stored = load("min-max")
+    assert type(stored) is pynorm.MinMax
+    assert (stored.min.tolist(), stored.max.tolist()) == ([1, 9], [3, 20])
+
+
 def test_clipped_stats():
     stored = load("clipped-stats")
     assert type(stored) is pynorm.ClippedStats
