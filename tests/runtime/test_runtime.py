@@ -219,9 +219,9 @@ def test_a_million_calls_leak_nothing():
             pynorm.group_norm(small, 2, half), pynorm.mean_std(small, 0), pynorm.max(small)
             pynorm.rms_norm(small, out=small), moments.update(small)
     calls(150_000)
-    before = status("VmRSS")
+    before = status("RssAnon")
     calls(1_000_000)
-    print(status("VmRSS") - before)
+    print(status("RssAnon") - before)
     """
     assert int(run(MEMORY + code)) < 1 << 20
 
@@ -234,13 +234,16 @@ def test_common_layouts_need_little_scratch_memory():
     x = np.ones((2, 64, 384, 512), "f4")
     views = [x, x.T, x.transpose(0, 3, 1, 2), x[:, :, 5:-5, 7:-7], x.reshape(-1, 1024, 3)[:, 9:]]
     memory = np.ones(x.size, "f4")
-    before = status("VmHWM")
+    ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # no huge pages, which would round scratch up
+    def peak():  # less code, of which the system pages in a varying share
+        return status("VmHWM") - status("RssFile")
+    before = peak()
     for view in views:
         axes = (0, 1, 2)[: view.ndim - 1]
         for values in (view, view.view("u4")):
             pynorm.mean_std(values, axes), pynorm.max(values)
         pynorm.instance_norm(view, out=view)
         pynorm.normalize(view, 0, 1, out=memory[: view.size].reshape(view.shape))
-    print(status("VmHWM") - before - x.nbytes // 100)
+    print(peak() - before - x.nbytes // 100)
     """
     assert int(run(MEMORY + code, OMP_NUM_THREADS="4")) < 4 << 20
