@@ -5,6 +5,19 @@ import subprocess
 import sys
 import textwrap
 
+# To put before code that measures memory, in bytes.
+MEMORY = """
+    import ctypes, resource, numpy as np, pynorm
+    def status(field):
+        return int(open("/proc/self/status").read().split(field)[1].split()[1]) << 10
+"""
+# ru_maxrss would start from the parent's peak, and count code as it is paged in.
+PEAK = f"""{MEMORY}
+    ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # no huge pages, which would round scratch up
+    def peak():
+        return status("VmHWM") - status("RssFile")
+"""
+
 
 def run(code, check=True, **environment):
     """What the code prints, or with `check=False` how it fails. A variable of None is unset."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from memory import GuardedPages
 from order_reference import sky, spread_out
-from processes import run
+from processes import PEAK, run
 
 import pynorm
 
@@ -102,20 +102,16 @@ def test_a_sample_that_misleads(reach, rng, schedules):
 @pytest.mark.unsanitized
 def test_scratch_is_far_less_than_a_stack():
     code = """
-import ctypes, numpy as np, pynorm
-ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # no huge pages, which would round scratch up
-def peak():  # ru_maxrss would start from the parent's, and count code as it is paged in
-    status = dict(line.split(":", 1) for line in open("/proc/self/status"))
-    return int(status["VmHWM"].split()[0]) - int(status["RssFile"].split()[0])
-pynorm.set_num_threads(2)
-x = np.random.default_rng(0).random(1 << 24, np.float32)
-before = peak()
-for shape, axis in ((256, -1), 0), ((2048, -1), 0), ((1 << 16, -1), 0), ((-1, 4096), 1), (-1, 0):
-    pynorm.median(x.reshape(shape), axis)
-    pynorm.sigma_clipped_stats(x.reshape(shape), axis, maxiters=1)
-print(peak() - before)
-"""
-    assert int(run(code)) < 10 << 10  # KiB, of the stack's 65536
+    pynorm.set_num_threads(2)
+    x = np.random.default_rng(0).random(1 << 24, np.float32)
+    cases = ((256, -1), 0), ((2048, -1), 0), ((1 << 16, -1), 0), ((-1, 4096), 1), (-1, 0)
+    before = peak()
+    for shape, axis in cases:
+        pynorm.median(x.reshape(shape), axis)
+        pynorm.sigma_clipped_stats(x.reshape(shape), axis, maxiters=1)
+    print(peak() - before)
+    """
+    assert int(run(PEAK + code)) < 10 << 20  # of the stack's 64 MiB
 
 
 @pytest.mark.parametrize(

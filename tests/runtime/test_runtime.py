@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference as ref
 import threadpoolctl
-from processes import run
+from processes import MEMORY, PEAK, run
 
 import pynorm
 from pynorm._process import cgroup_cores
@@ -173,13 +173,6 @@ def test_importing_loads_no_optional_package():
     assert run(code) == "set()"
 
 
-MEMORY = """
-    import ctypes, resource, numpy as np, pynorm
-    def status(field):
-        return int(open("/proc/self/status").read().split(field)[1].split()[1]) << 10
-"""
-
-
 @pytest.mark.native
 @pytest.mark.unsanitized
 @pytest.mark.linux
@@ -234,9 +227,6 @@ def test_common_layouts_need_little_scratch_memory():
     x = np.ones((2, 64, 384, 512), "f4")
     views = [x, x.T, x.transpose(0, 3, 1, 2), x[:, :, 5:-5, 7:-7], x.reshape(-1, 1024, 3)[:, 9:]]
     memory = np.ones(x.size, "f4")
-    ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # no huge pages, which would round scratch up
-    def peak():  # less code, of which the system pages in a varying share
-        return status("VmHWM") - status("RssFile")
     before = peak()
     for view in views:
         axes = (0, 1, 2)[: view.ndim - 1]
@@ -246,4 +236,4 @@ def test_common_layouts_need_little_scratch_memory():
         pynorm.normalize(view, 0, 1, out=memory[: view.size].reshape(view.shape))
     print(peak() - before - x.nbytes // 100)
     """
-    assert int(run(MEMORY + code, OMP_NUM_THREADS="4")) < 4 << 20
+    assert int(run(PEAK + code, OMP_NUM_THREADS="4")) < 4 << 20
