@@ -91,11 +91,11 @@ pn_tile pn_tile_of(const pn_folder *f, const pn_block *block) {
         .across = p->across,
         .skipna = p->args.skipna,
         .swapped = p->args.swapped,
-        .group = p->group,
+        .band = p->band,
+        .spreads_bands = p->spreads_bands,
         .triples = p->triples,
     };
     if (p->triples) t.rows /= 3, t.width *= 3, t.x_stride *= 3;
-    t.rows_share_pages = p->rows_share_pages && !block->skipped;
     if (p->reads_ahead)
         t.next_tile = p->is_one_block && p->tiles > 1 ? p->tile * p->result_loop.step[PN_X]
                                                       : t.rows * t.x_stride;
@@ -119,7 +119,7 @@ static void fold_dense(const pn_folder *f, pn_fold_kind kind, const void *from, 
                  .x_stride = width * pn_size(dtype),
                  .dtype = dtype,
                  .across = across,
-                 .group = 16};
+                 .band = 16};
     if (kind == PN_FOLD_SUM)
         sum_tile(&t, &(pn_sums){.sum = to, .scratch = f->scratch});
     else

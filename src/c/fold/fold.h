@@ -41,6 +41,9 @@ typedef struct {
     pn_dim steps;    // the reduced loop that blocks cut up, `block` steps at a time
     int64_t block, chunks;
     bool is_one_block; // every unit is a single block, so that block's sums are its totals
+    // Only `sum` changes from block to block: every result has the same count, and one double is
+    // accurate enough. Threads that share a unit then exchange a third as much.
+    bool has_bare_sums;
     bool stops_early;  // one true or false element can settle a result
 
     // A block reaches the kernel as a tile of rows. Folded *along*, each row is one result's
@@ -50,15 +53,19 @@ typedef struct {
     bool across;
     bool triples;     // along, a row holds the steps of three interleaved results, as in pn_tile
     bool reads_ahead; // across, x comes from memory, so the kernels prefetch
-    bool rows_share_pages; // as in pn_tile
     int64_t copies, run, steps_per_row;
     int64_t copy_index_step;  // PN_INDEX from one copy to the next
     pn_dim element;           // from one element of a row to the next
     bool stage_x, stage_mask; // the kernel cannot read it in place, so each tile is copied first
-    int group;                // as in pn_tile
+    int band; // as in pn_tile, like the next
+    bool spreads_bands;
 } pn_fold_plan;
 
 void pn_plan_fold(pn_fold_plan *plan, const pn_fold_args *args);
+
+PN_INLINE int64_t pn_terms_per_result(const pn_fold_plan *p) {
+    return pn_turns(&p->reduced) * p->steps.size * p->run * (p->copies / p->steps_per_row);
+}
 
 typedef struct {
     pn_offsets at;

@@ -183,15 +183,18 @@ static bool is_lone_sample(const pn_fold_plan *p) {
     return p->args.revisited && p->run > 1 && !p->kept.rank;
 }
 
+static bool only_compares(const pn_fold_plan *p) {
+    return pn_is_extreme(p->args.kind) && !p->counted && !pn_finds_index(p->args.kind);
+}
+
 static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     int size = pn_size(p->summed);
     bool staged = p->stage_x || p->stage_mask, extreme = pn_is_extreme(p->args.kind);
     bool locates = pn_finds_index(p->args.kind), finds_both = p->args.kind == PN_FOLD_MIN_MAX;
-    bool only_compares = extreme && !p->counted && !locates; // and so has small totals
     int64_t stage_room = PN_STAGE_BYTES / size;
     if (p->across) {
         int64_t most = staged          ? pn_min(PN_MAX_STAGED_WIDTH, stage_room / 16)
-                       : only_compares ? pn_max(PN_MAX_TILE_WIDTH, PN_MAX_EXTREMES_BYTES / size)
+                       : only_compares(p) ? pn_max(PN_MAX_TILE_WIDTH, PN_MAX_EXTREMES_BYTES / size)
                        : all_steps >= PN_MANY_STEPS    ? PN_MAX_TILE_WIDTH
                        : !pn_has_squares(p->args.kind) ? PN_MAX_SHALLOW_SUMS
                                                        : PN_MAX_SHALLOW_MOMENTS;
@@ -200,7 +203,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
             p, even_piece(p->result_loop.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
         choose_copies(p, most);
         int64_t rows = locates                              ? pn_most_located_rows(size)
-                       : only_compares                      ? 1 << 20
+                       : only_compares(p) ? 1 << 20
                        : pn_is_float(p->summed) && !extreme ? PN_MAX_FLOAT_ROWS
                                                             : PN_MAX_INTEGER_ROWS;
         int64_t width = p->copies * p->tile * p->run;
@@ -212,11 +215,14 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     int64_t most = size <= 2 && !pn_is_float(p->summed)  ? PN_MAX_INTEGER_WIDTH
                    : size <= 4 && pn_is_float(p->summed) ? PN_MAX_F32_WIDTH
                                                          : PN_MAX_F64_WIDTH;
-    if (only_compares) most = p->steps.size;
+    if (only_compares(p)) most = p->steps.size;
     if (locates || finds_both) most = pn_min(PN_REREAD_BYTES / size, p->counted ? most : INT64_MAX);
     int64_t row = p->steps.size * size;
-    int64_t rows =
-        (p->args.revisited ? PN_REVISITED_TILE_BYTES / all_steps / size : PN_MIN_CHUNK_BYTES / row);
+    int64_t rows = PN_REVISITED_TILE_BYTES / all_steps / size;
+    if (!p->args.revisited) {
+        int64_t share = locates || finds_both ? 0 : pn_turns(p->args.nest) * size / TUNE("SH",16);
+        rows = pn_max(PN_MIN_CHUNK_BYTES, pn_min(share, PN_MAX_TILE_BYTES)) / row;
+    }
     // Interleaved results share cache lines, so they are copied out together.
     bool interleaved =
         p->result_loop.step[PN_X] && llabs(p->result_loop.step[PN_X]) < llabs(p->steps.step[PN_X]);
@@ -229,25 +235,33 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
 }
 
 static void choose_reading(pn_fold_plan *p, int64_t all_steps) {
-    int64_t pitch = llabs(p->steps_per_row * p->steps.step[PN_X]);
-    p->group = !p->stage_x && pitch % 1024 == 0 ? PN_ALIASED_GROUP
-               : pitch >= 512                   ? PN_WIDE_GROUP
-                                                : PN_NARROW_GROUP;
-    int64_t size = pn_size(p->args.dtype), bytes = pn_turns(p->args.nest) * size;
-    p->rows_share_pages =
-        p->across && !p->stage_x && pitch < PN_CLOSE_PITCH &&
-        p->steps_per_row * p->steps.step[PN_X] == p->copies * p->tile * p->run * size &&
-        bytes >= PN_BEYOND_L2_BYTES;
-    bool gains = PN_ALWAYS_READS_AHEAD || (all_steps > PN_FOLLOWED_FRAMES && pitch % PN_PAGE_BYTES);
-    p->reads_ahead = p->across && !p->stage_x && gains && bytes >= 3 * PN_CACHE_BYTES;
+    int64_t pitch = llabs(p->steps_per_row * p->steps.step[PN_X]), size = pn_size(p->args.dtype);
+    bool is_in_place = p->across && !p->stage_x;
+    bool is_from_memory = pn_turns(p->args.nest) * size >= 3 * PN_CACHE_BYTES;
+    bool has_gaps = pitch != p->copies * p->tile * p->run * size;
+    p->spreads_bands = is_in_place && !pn_finds_index(p->args.kind) && pitch >= PN_SPREAD_PITCH &&
+                       p->steps.size / p->steps_per_row > PN_WIDE_BAND &&
+                       !(is_from_memory && has_gaps);
+    p->band = p->spreads_bands                   ? PN_SPREAD_BAND
+              : !p->stage_x && pitch % 1024 == 0 ? PN_ALIASED_BAND
+              : pitch >= 512                     ? PN_WIDE_BAND
+                                                 : PN_NARROW_BAND;
+    bool is_followed =
+        p->spreads_bands || all_steps <= PN_FOLLOWED_FRAMES || pitch % PN_PAGE_BYTES == 0;
+    p->reads_ahead = is_in_place && is_from_memory && (PN_ALWAYS_READS_AHEAD || !is_followed);
 }
 
 static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
-    if (p->units >= PN_MOST_TASKS) return 1;
+    // A tile of several rows that are read in place has only been made so large for speed.
+    bool has_many_rows = !p->across && !p->stage_x && !p->stage_mask && p->tile > (p->triples ? 3 : 1) && !p->reduced.rank;
+    if (p->units >= PN_MOST_TASKS || has_many_rows) return 1;
     int64_t chunks = pn_ceil_div(PN_MOST_TASKS, p->units);
     int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);
     if (p->args.kind == PN_FOLD_NOTHING) unit_bytes *= 4; // chunks cost nothing, and y may be wider
-    int64_t least_steps = p->args.kind == PN_FOLD_NOTHING ? 1 : PN_MIN_CHUNK_STEPS;
+    bool has_small_totals = p->has_bare_sums || only_compares(p);
+    int64_t least_steps = p->args.kind == PN_FOLD_NOTHING ? 1
+                          : has_small_totals              ? TUNE("CS",160)
+                                                          : PN_MIN_CHUNK_STEPS;
     chunks =
         pn_min(chunks, pn_min(unit_bytes / PN_MIN_CHUNK_BYTES, all_steps * p->run / least_steps));
     chunks = pn_min(chunks, pn_min(pn_turns(&p->reduced) * p->steps.size,
@@ -264,6 +278,14 @@ static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
     }
     // A power of two divides evenly among the usual numbers of cores.
     return chunks < 2 ? 1 : (int64_t)1 << (63 - __builtin_clzll((uint64_t)chunks));
+}
+
+// Up to 2^24 terms, a double holds a sum of 16-bit integers exactly, and adds an error of at most
+// 2^-29 to one of float32.
+static bool may_have_bare_sums(const pn_fold_plan *p) {
+    bool is_narrow = pn_is_small_int(p->summed) || pn_sum_precision(p->summed) == PN_F32;
+    return p->args.kind == PN_FOLD_SUM && !p->counted && is_narrow &&
+           pn_terms_per_result(p) <= 1 << 24;
 }
 
 static bool is_read_in_place(const pn_fold_args *args) {
@@ -302,9 +324,11 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     choose_reading(p, all_steps);
     p->tiles = pn_ceil_div(p->result_loop.size, p->tile);
     p->units = pn_turns(&p->kept) * p->tiles;
+    p->has_bare_sums = may_have_bare_sums(p);
     p->chunks = choose_chunks(p, all_steps);
     p->is_one_block = !p->reduced.rank && p->chunks == 1 && p->steps.size <= p->block &&
                       (p->steps.size < p->steps_per_row || p->steps.size % p->steps_per_row == 0);
+    p->has_bare_sums &= !p->is_one_block;
     p->stops_early = can_stop_early(p);
     if (args->kind == PN_FOLD_NOTHING) return;
     pn_note_schedule(p->across ? "fold: across" : "fold: along");

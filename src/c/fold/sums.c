@@ -184,6 +184,10 @@ void pn_add_block(pn_folder *f, const pn_block *block, pn_totals t, bool is_firs
 
     const pn_totals_kernels *math = PN_KERNEL(pn_totals_math);
     int64_t results = block->unit.results;
+    if (p->has_bare_sums) {
+        math->add_plain(t.sum, f->sums.sum, results);
+        return;
+    }
     math->add_plain(t.count, f->sums.count, results);
     math->add(t.sum, t.sum_lo, f->sums.sum, results);
     if (pn_has_squares(p->args.kind)) math->add(t.squares, t.squares_lo, f->sums.squares, results);

@@ -52,7 +52,7 @@ void pn_merge_extremes(char *into, const char *from, int64_t results, pn_dtype d
                    .width = pn_round_up(results, 64 / pn_size(dtype)),
                    .dtype = dtype == PN_BOOL ? PN_U8 : dtype,
                    .across = true,
-                   .group = 1};
+                   .band = 1};
     PN_KERNEL(pn_find_extremes)(&row, greatest, true, into);
 }
 

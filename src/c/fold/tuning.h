@@ -7,6 +7,8 @@
 // Most of these also set the order of float additions. So they must not depend on the machine, and
 // changing one may change the last bits of results.
 #pragma once
+#include <stdlib.h>
+#define TUNE(n,d) ({static long v=-1; if(v<0) v=getenv(n)?atol(getenv(n)):d; v;})
 
 enum {
     // ---- Which loops become a tile's rows ----
@@ -48,19 +50,19 @@ enum {
 
     // The rows that are read side by side. Those a multiple of 1 KB apart share a few sets of L1.
     // sum (512, 1024) axis 0: 1.00 at 4, 3.0 at 16.
-    PN_ALIASED_GROUP = 8,
+    PN_ALIASED_BAND = 8,
     // Rows 512 bytes or more apart. max uint8 (1080, 1920) axis 0: 1.26 at 4, 0.94 at 64.
-    PN_WIDE_GROUP = 16,
+    PN_WIDE_BAND = 16,
     // The others. max uint8 (4000, 400) axis 0: 1.05 at 8, 1.05 at 128.
-    PN_NARROW_GROUP = 32,
-    // Closer rows are prefetched a group ahead, which must fit L1 beside the group being read.
-    // group_norm of (2, 16, 16, 768), channels last, on two threads: 1.11 at 4096.
-    PN_CLOSE_PITCH = 2048,
+    PN_NARROW_BAND = 32,
+    // Rows this far apart are read in spread bands. sum (20000, 64) axis 0: 1.12 at 512.
+    PN_SPREAD_PITCH = 256,
 
     // ---- Tiles that are folded along ----
 
     // mvn (20000, 32) axis 1: 1.48 at 16, 1.08 at 64, 0.96 at 1024.
     PN_MAX_TILE_ROWS = 256,
+    PN_MAX_TILE_BYTES = 1 << 20,
     // A norm's unit is read again at once, so it should stay in L2.
     // mvn (4096, 1024) axis 1: 1.46 at 8 KB, 1.10 at 32 KB, 1.32 at 1 MB.
     PN_REVISITED_TILE_BYTES = 128 << 10,
@@ -94,9 +96,8 @@ enum {
     // A smaller one is taken to stay in L2, where prefetches only cost.
     PN_BEYOND_L2_BYTES = 512 << 10,
 
-    // Across rows from memory, kernels prefetch the next group. On x86 that loses in a stack of
-    // this
-    // few frames, whose streams the hardware follows from tile to tile. It also loses where rows
+    // Across rows from memory, kernels prefetch the next band. On x86 that loses in a stack of
+    // this few frames, whose streams the hardware follows from tile to tile. It also loses where rows
     // are whole pages apart, and so evict each other. Without prefetches, along axis 0:
     // max uint16 (30, 3000000): 0.74. mean uint8 (100, 921600): 0.84. sum (4096, 4096): 0.63.
     // But mean_std uint8 (8000, 9000): 1.37, and mean_std (50000, 768): 1.12.

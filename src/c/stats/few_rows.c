@@ -18,7 +18,7 @@ typedef struct {
 static bool fits(const pn_finish_args *finish, const pn_fold_plan *p) {
     return (finish->op == PN_SUM || finish->op == PN_MEAN) && pn_is_float(p->summed) &&
            finish->result_dtype == p->summed && p->across && p->is_one_block &&
-           p->steps.size <= p->group && p->copies * p->run == 1 && !p->stage_x && !p->counted;
+           p->steps.size <= p->band && p->copies * p->run == 1 && !p->stage_x && !p->counted;
 }
 
 static void sum_units(void *context, int64_t begin, int64_t end, int thread) {

@@ -215,15 +215,15 @@ PN_INLINE int64_t fold_quarters(const pn_tile *t, char *out, order o, variant k)
 
 // ---- Across rows ----
 
-// Folds a strip of `count` lanes, and of a further whole vector if `pair`, down some rows.
-PN_INLINE void fold_strip(const pn_tile *t, int64_t row, int64_t end, int64_t at, int count,
-                          bool pair, bool resume, char *extremes, order o, variant k) {
+// Folds a strip of `count` lanes, and of a further whole vector if `pair`, down a band.
+PN_INLINE void fold_strip(const pn_tile *t, int64_t rows, int64_t at, int count, bool pair, bool resume,
+                          char *extremes, order o, variant k) {
+    int64_t row = 0;
     int size = pn_size(k.dtype), lanes = lanes_of(k);
     char *out = extremes + at * size;
-    if (pair) pn_prefetch_strip(t, row, end, at * size, 2 * VECTOR_BYTES);
     vint a = resume ? to_key(vi_load(out), o, k) : o.neutral;
     vint b = resume && pair ? to_key(vi_load(out + VECTOR_BYTES), o, k) : o.neutral;
-    for (; pair && !k.guarded && row + 4 <= end; row += 4) {
+    for (; pair && !k.guarded && row + 4 <= rows; row += 4) {
 #pragma GCC unroll 2
         for (int r = 0; r < 4; r += 2) {
             a = winner(
@@ -236,7 +236,7 @@ PN_INLINE void fold_strip(const pn_tile *t, int64_t row, int64_t end, int64_t at
                        k);
         }
     }
-    for (; row < end; row++) {
+    for (; row < rows; row++) {
         a = winner(a, load(t, row, at, count, o, k), k);
         if (pair) b = winner(b, load(t, row, at + lanes, lanes, o, k), k);
     }
@@ -266,12 +266,18 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
         while (r < t.rows && fold_row(&t, r, out + r * size, o, k)) r++;
         return r;
     }
-    for (; r < t.rows && !may_lose_nan(k); r += t.group, resume = true) {
-        int64_t end = pn_min(r + t.group, t.rows), at = 0;
-        for (; at + 2 * lanes <= t.width; at += 2 * lanes)
-            fold_strip(&t, r, end, at, lanes, true, resume, out, o, k);
+    for (; r < t.rows && !may_lose_nan(k); r += t.band, resume = true) {
+        const pn_tile band = pn_band_of(&t, r);
+        int64_t at = 0;
+        if (band.rows == PN_SPREAD_BAND && resume && !band.next_tile && !k.guarded)
+            for (; at + 2 * lanes <= t.width; at += 2 * lanes)
+                fold_strip(&band, PN_SPREAD_BAND, at, lanes, true, true, out, o, k);
+        for (; at + 2 * lanes <= t.width; at += 2 * lanes) {
+            pn_prefetch_strip(&band, at * size, 2 * VECTOR_BYTES);
+            fold_strip(&band, band.rows, at, lanes, true, resume, out, o, k);
+        }
         for (; at < t.width; at += lanes)
-            fold_strip(&t, r, end, at, (int)pn_min(lanes, t.width - at), false, resume, out, o, k);
+            fold_strip(&band, band.rows, at, (int)pn_min(lanes, t.width - at), false, resume, out, o, k);
     }
     return pn_min(r, t.rows);
 }

@@ -14,11 +14,11 @@ typedef struct {
     pn_dtype dtype;
     bool across, skipna;
     bool swapped; // each element's bytes are in reverse order
-    int group;    // across rows, how many are read side by side: a power of two
+    int band;     // across rows, how many are read side by side: a power of two
+    bool spreads_bands; // see pn_band_of
     // Along rows, three channels may alternate, each with its own result. Only for what
     // pn_takes_triples allows, without a mask, skipna or swapped bytes.
     bool triples;
-    bool rows_share_pages; // across, they follow each other without gaps, several to a page
     // Across rows that come from memory, how far from x the next tile starts; otherwise 0.
     int64_t next_tile;
 } pn_tile;
@@ -32,13 +32,31 @@ PN_INLINE bool pn_takes_triples(pn_dtype dtype, bool for_extremes) {
     return (pn_is_small_int(dtype) && dtype != PN_BOOL) || (for_extremes && dtype == PN_F32);
 }
 
-// A strip is a short piece of each of a group's rows, a pattern that hardware prefetchers follow
-// badly. So whatever reads `bytes` at `start` in rows [row, end) asks for the next group's.
-PN_INLINE void pn_prefetch_strip(const pn_tile *t, int64_t row, int64_t end, int64_t start,
-                                 int bytes) {
-    if (!t->next_tile) return;
-    uintptr_t p = (uintptr_t)t->x + start + (end < t->rows ? end * t->x_stride : t->next_tile);
-    for (; row < end; row++, p += t->x_stride)
+enum { PN_SPREAD_BAND = 8 };
+
+// The rows that a kernel reads side by side after it has done some others, as a tile. Hardware
+// follows only one stream of reads in a page. So a band that is *spread* takes a row from each of
+// as many equal parts of the tile, and the next band continues every one of those streams.
+PN_INLINE pn_tile pn_band_of(const pn_tile *t, int64_t done) {
+    int shift = __builtin_ctz((unsigned)t->band);
+    pn_tile band = *t;
+    band.rows = pn_min(t->band, t->rows - done);
+    bool is_spread = t->spreads_bands && band.rows == t->band;
+    int64_t first = is_spread ? done >> shift : done, apart = is_spread ? t->rows >> shift : 1;
+    band.x += first * t->x_stride, band.x_stride *= apart;
+    if (t->mask) band.mask += first * t->mask_stride, band.mask_stride *= apart;
+    if (t->next_tile)
+        band.next_tile = done + band.rows == t->rows ? t->next_tile - first * t->x_stride
+                                                     : (is_spread ? 1 : t->band) * t->x_stride;
+    return band;
+}
+
+// A strip is a short piece of each of a band's rows. Whatever reads `bytes` of one at `start` asks
+// for the same of the next band.
+PN_INLINE void pn_prefetch_strip(const pn_tile *band, int64_t start, int bytes) {
+    if (!band->next_tile) return;
+    uintptr_t p = (uintptr_t)band->x + start + band->next_tile;
+    for (int64_t row = 0; row < band->rows; row++, p += band->x_stride)
         for (int line = 0; line < bytes; line += 64) __builtin_prefetch((char *)(p + line), 0, 2);
 }
 
@@ -87,7 +105,7 @@ PN_DECLARE_KERNEL(pn_sum_kernel, pn_sum_along_f64);
 PN_DECLARE_WIDE_KERNEL(pn_sum_kernel, pn_sum_across_f32);
 PN_DECLARE_WIDE_KERNEL(pn_sum_kernel, pn_sum_across_f64);
 
-// The sums across one group of rows of floats, divided by `divisor`, in the tile's dtype: the bits
+// The sums across one band of rows of floats, divided by `divisor`, in the tile's dtype: the bits
 // that pn_sum_across leads to, without the way through float64. False if one is not finite.
 typedef bool pn_few_rows_kernel(const pn_tile *tile, int divisor, char *results);
 PN_DECLARE_WIDE_KERNEL(pn_few_rows_kernel, pn_sum_few_rows_f32);

@@ -207,7 +207,7 @@ PN_INLINE leaders open_strip(const pn_tile *t, int64_t row, int64_t at, int coun
     return (leaders){to_rank(load(t->x, at, count, 8 * size, false), o, k), vi_zero()};
 }
 
-// Until the last group of rows is done, `extremes` holds ranks.
+// Until the last band of rows is done, `extremes` holds ranks.
 PN_INLINE void close_strip(leaders best, bool is_last, char *extremes, char *rows, order o,
                            variant k) {
     vi_store(extremes, is_last ? from_rank(best.rank, o, k) : best.rank);
@@ -235,8 +235,8 @@ PN_INLINE void locate_tile(pn_tile t, bool greatest, char *extremes, char *rows,
     uint64_t ceiling = k.as == PN_F16 ? pn_infinity_bits(t.dtype) : t.dtype == PN_BOOL ? 1 : 255;
     order o = {vi_set(pn_order_flip(t.dtype, !greatest), bits), t.skipna ? vi_ones() : vi_zero(),
                vi_set(ceiling, bits)};
-    for (int64_t r = 0; r < t.rows; r += t.group) {
-        int64_t end = pn_min(r + t.group, t.rows), at = 0;
+    for (int64_t r = 0; r < t.rows; r += t.band) {
+        int64_t end = pn_min(r + t.band, t.rows), at = 0;
         for (; at + 2 * lanes <= t.width; at += 2 * lanes)
             locate_strip(&t, r, end, at, lanes, true, extremes, rows, o, k);
         for (; at < t.width; at += lanes)

@@ -235,15 +235,14 @@ PN_INLINE vint load_row(const pn_tile *t, int64_t row, int64_t at, int count, vi
     return v;
 }
 
-PN_INLINE void sum_strip(const pn_tile *t, int64_t row, int64_t rows, int64_t at, int count,
-                         strip *kept, vint flip, variant k) {
-    if (at * (k.bits / 8) % CACHE_LINE == 0)
-        pn_prefetch_strip(t, row, row + rows, at * (k.bits / 8), CACHE_LINE);
+PN_INLINE void sum_strip(const pn_tile *t, int64_t rows, bool resume, int64_t at, int count, strip *kept,
+                         vint flip, variant k) {
     widened zero = {vi_zero(), vi_zero()};
-    strip s = {row ? kept->sum : zero, k.squares && row ? kept->squares0 : zero,
-               k.squares && row ? kept->squares1 : zero,
-               k.masked && row ? kept->dropped : vi_zero()};
-#pragma GCC unroll 2
+    strip s = {resume ? kept->sum : zero, k.squares && resume ? kept->squares0 : zero,
+               k.squares && resume ? kept->squares1 : zero,
+               k.masked && resume ? kept->dropped : vi_zero()};
+    int64_t row = 0;
+#pragma GCC unroll 4
     for (; rows >= 2; rows -= 2, row += 2) {
         vint a = load_row(t, row, at, count, flip, &s, k),
              b = load_row(t, row + 1, at, count, flip, &s, k);
@@ -295,13 +294,20 @@ PN_INLINE void store_strip(const pn_sums *out, int64_t at, const strip *s, int64
 
 PN_INLINE void sum_across(const pn_tile *t, const pn_sums *out, strip *strips, vint flip,
                           variant k) {
-    int lanes = VECTOR_BITS / k.bits;
-    for (int64_t r = 0; r < t->rows; r += t->group) {
-        int64_t rows = pn_min(t->group, t->rows - r), at = 0;
+    int lanes = VECTOR_BITS / k.bits, size = k.bits / 8;
+    for (int64_t r = 0; r < t->rows; r += t->band) {
+        const pn_tile band = pn_band_of(t, r);
+        int64_t at = 0;
         strip *s = strips;
-        for (; at + lanes <= t->width; at += lanes) sum_strip(t, r, rows, at, lanes, s++, flip, k);
+        if (band.rows == PN_SPREAD_BAND && r > 0 && !band.next_tile && !k.masked && !k.recoded)
+            for (; at + lanes <= t->width; at += lanes)
+                sum_strip(&band, PN_SPREAD_BAND, true, at, lanes, s++, flip, k);
+        for (; at + lanes <= t->width; at += lanes) {
+            if (at * size % CACHE_LINE == 0) pn_prefetch_strip(&band, at * size, CACHE_LINE);
+            sum_strip(&band, band.rows, r > 0, at, lanes, s++, flip, k);
+        }
         if (at < t->width)
-            sum_strip(t, r, rows, at, (int)(t->width - at) & (lanes - 1), s, flip, k);
+            sum_strip(&band, band.rows, r > 0, at, (int)(t->width - at) & (lanes - 1), s, flip, k);
     }
     for (int64_t at = 0; at < t->width; at += lanes) store_strip(out, at, strips++, t->rows, k);
 }

@@ -2,7 +2,6 @@
 #include "fold/kernels/real/sum_terms.h"
 
 enum { ROWS_PER_STEP = 4, ROWS_PER_FLUSH = STEPS_PER_FLUSH * ROWS_PER_STEP };
-enum { CLOSE_ROWS = 8 };
 enum { DOUBLES = VECTOR_BYTES / sizeof(double) };
 
 PN_INLINE void flush_doubles(double *total, vf64 v, bool resume) {
@@ -35,32 +34,23 @@ PN_INLINE pivots pivots_at(const pn_sums *out, int64_t at, variant k) {
                     k.guarded ? v_load((const real *)out->scale + at, PN_REAL, LANES) : v_set(1)};
 }
 
-// One vector's lanes between groups of rows. It fits PN_SCRATCH_PER_COLUMN.
+// One vector's lanes between bands. It fits PN_SCRATCH_PER_COLUMN.
 typedef struct {
     sums sums;
     vint counts;
 } strip;
 
-PN_INLINE strip open_strip(const pn_sums *out, int64_t at, int64_t first_row, variant k) {
-    const strip *kept = (strip *)out->scratch + at / LANES;
-    strip s = {no_sums(), vi_zero()};
-    if (first_row % ROWS_PER_FLUSH == 0) return s;
-    s.sums.first = kept->sums.first;
-    if (has_second(k)) s.sums.second = kept->sums.second;
-    if (k.guarded) s.counts = kept->counts;
-    return s;
+PN_INLINE strip *strip_at(const pn_sums *out, int64_t at) {
+    return (strip *)out->scratch + (uint64_t)at / LANES;
 }
 
-PN_INLINE void close_strip(const pn_sums *out, int64_t at, strip s, int64_t end_row, bool is_last,
-                           variant k) {
-    strip *kept = (strip *)out->scratch + at / LANES;
-    if (is_last || end_row % ROWS_PER_FLUSH == 0) {
-        flush_sums(out, at, s.sums, s.counts, end_row > ROWS_PER_FLUSH, k);
-        return;
-    }
-    kept->sums.first = s.sums.first;
-    if (has_second(k)) kept->sums.second = s.sums.second;
-    if (k.guarded) kept->counts = s.counts;
+PN_INLINE strip empty_strip(void) { return (strip){no_sums(), vi_zero()}; }
+
+// Only the parts that the variant has.
+PN_INLINE void copy_strip(strip *to, const strip *from, variant k) {
+    to->sums.first = from->sums.first;
+    if (has_second(k)) to->sums.second = from->sums.second;
+    if (k.guarded) to->counts = from->counts;
 }
 
 // A step's rows are summed apart and then added, so steps overlap, and roundings are few.
@@ -86,52 +76,46 @@ PN_INLINE void add_rows(strip *a, strip *b, const pn_tile *t, source row, int64_
         add_step(a, b, t, row, pn_min(rows, ROWS_PER_STEP), at, count, pair, f, g, k);
 }
 
-// Folds a strip of `count` lanes, and of a further whole vector if `pair`, down rows [r, end).
-PN_INLINE void sum_strip(const pn_tile *t, int64_t r, int64_t end, const pn_sums *out, int64_t at,
+// Folds a strip of `count` lanes, and of a further whole vector if `pair`, down a band's `rows`.
+PN_INLINE void sum_strip(const pn_tile *band, int64_t rows, const pn_sums *out, int64_t at,
                          int count, bool pair, variant k) {
-    source row = rows_later(first_row(t), t, r, k);
-    if (pair) pn_prefetch_strip(t, r, end, at * pn_size(k.dtype), 2 * LANES * pn_size(k.dtype));
     pivots f = pivots_at(out, at, k), g = pair ? pivots_at(out, at + LANES, k) : f;
-    strip a = open_strip(out, at, r, k), b = pair ? open_strip(out, at + LANES, r, k) : a;
-    add_rows(&a, &b, t, row, end - r, at, count, pair, f, g, k);
-    close_strip(out, at, a, end, end == t->rows, k);
-    if (pair) close_strip(out, at + LANES, b, end, end == t->rows, k);
+    strip *kept = strip_at(out, at), a = empty_strip(), b = a;
+    copy_strip(&a, kept, k);
+    if (pair) copy_strip(&b, kept + 1, k);
+    add_rows(&a, &b, band, first_row(band), rows, at, count, pair, f, g, k);
+    copy_strip(kept, &a, k);
+    if (pair) copy_strip(kept + 1, &b, k);
 }
 
-// The same for a pair of vectors and a whole group of rows that share pages. Hardware cannot follow
-// their strips, so each step asks for a part of the next group, in the order of its addresses.
-PN_INLINE void sum_close_rows(const pn_tile *t, int64_t r, const pn_sums *out, int64_t at,
-                              variant k) {
-    int step_bytes = ROWS_PER_STEP * 2 * LANES * pn_size(k.dtype);
-    source row = rows_later(first_row(t), t, r, k);
-    uintptr_t next = (uintptr_t)row.x + CLOSE_ROWS * (t->x_stride + at * pn_size(k.dtype));
-    pivots f = pivots_at(out, at, k), g = pivots_at(out, at + LANES, k);
-    strip a = open_strip(out, at, r, k), b = open_strip(out, at + LANES, r, k);
-#pragma GCC unroll 1
-    for (int step = 0; step < CLOSE_ROWS / ROWS_PER_STEP; step++) {
-#pragma GCC unroll 8
-        for (int line = 0; line < step_bytes; line += CACHE_LINE)
-            __builtin_prefetch((char *)(next + step * step_bytes + line));
-        add_step(&a, &b, t, rows_later(row, t, step * ROWS_PER_STEP, k), ROWS_PER_STEP, at, LANES,
-                 true, f, g, k);
+PN_INLINE void sum_band(const pn_tile *band, const pn_sums *out, variant k) {
+    int64_t at = 0, size = pn_size(k.dtype);
+    // With its height as a constant, a band's strips are one loop with nothing to set up.
+    if (band->rows == PN_SPREAD_BAND && !band->next_tile && !k.guarded && !k.swapped)
+        for (; at + 2 * LANES <= band->width; at += 2 * LANES)
+            sum_strip(band, PN_SPREAD_BAND, out, at, LANES, true, k);
+    for (; at + 2 * LANES <= band->width; at += 2 * LANES) {
+        pn_prefetch_strip(band, at * size, 2 * LANES * pn_size(k.dtype));
+        sum_strip(band, band->rows, out, at, LANES, true, k);
     }
-    close_strip(out, at, a, r + CLOSE_ROWS, r + CLOSE_ROWS == t->rows, k);
-    close_strip(out, at + LANES, b, r + CLOSE_ROWS, r + CLOSE_ROWS == t->rows, k);
+    for (; at < band->width; at += LANES)
+        sum_strip(band, band->rows, out, at, (int)pn_min(LANES, band->width - at), false, k);
 }
 
 PN_INLINE void sum_tile(pn_tile t, pn_sums out, variant k) {
-    // NEON prefetches each strip as it is, and would run out of registers. The bits are the same.
-    bool is_close = PN_FOLLOWS_STREAMS && PN_REAL_BITS == 32 && k.squares && !k.guarded &&
-                    !k.swapped && t.rows_share_pages;
-    t.group = is_close ? CLOSE_ROWS : (int)pn_min(t.group, 16); // divides ROWS_PER_FLUSH
-    for (int64_t r = 0; r < t.rows; r += t.group) {
-        int64_t end = pn_min(r + t.group, t.rows), at = 0;
-        for (; is_close && end - r == CLOSE_ROWS && at + 2 * LANES <= t.width; at += 2 * LANES)
-            sum_close_rows(&t, r, &out, at, k);
-        for (; at + 2 * LANES <= t.width; at += 2 * LANES)
-            sum_strip(&t, r, end, &out, at, LANES, true, k);
-        for (; at < t.width; at += LANES)
-            sum_strip(&t, r, end, &out, at, (int)pn_min(LANES, t.width - at), false, k);
+    const strip empty = empty_strip();
+    t.band = (int)pn_min(t.band, 16); // divides ROWS_PER_FLUSH
+    for (int64_t at = 0; at < t.width; at += LANES) copy_strip(strip_at(&out, at), &empty, k);
+    for (int64_t done = 0; done < t.rows;) {
+        const pn_tile band = pn_band_of(&t, done);
+        sum_band(&band, &out, k);
+        done += band.rows;
+        if (done % ROWS_PER_FLUSH && done < t.rows) continue;
+        for (int64_t at = 0; at < t.width; at += LANES) {
+            strip *s = strip_at(&out, at);
+            flush_sums(&out, at, s->sums, s->counts, done > ROWS_PER_FLUSH, k);
+            copy_strip(s, &empty, k);
+        }
     }
 }
 
@@ -146,7 +130,7 @@ void PN_DEFINE_REAL_KERNEL(pn_sum_across)(const pn_tile *tile, const pn_sums *ou
 // Returns the lanes whose sums are not finite.
 PN_INLINE vint finish_strip(const pn_tile *t, int64_t at, int count, bool pair, int divisor,
                             char *results, pn_dtype dtype) {
-    strip a = {no_sums(), vi_zero()}, b = a;
+    strip a = empty_strip(), b = a;
     pivots plain = {v_set(0), v_set(1)};
     add_rows(&a, &b, t, first_row(t), t->rows, at, count, pair, plain, plain,
              (variant){.dtype = dtype, .swapped = dtype == PN_REAL && t->swapped});
