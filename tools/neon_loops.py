@@ -23,7 +23,7 @@ def folds(name: str, file: str, function: str, size: int) -> list[Loop]:
 
 
 def extremes(name: str, dtype: str, size: int) -> list[Loop]:
-    tile = "pn_tile u = *(pn_tile *)t; u.across = {}; u.triples = 0; "
+    tile = "pn_tile u = *(pn_tile *)t; u.across = {}; u.channels = 0; "
     call = f"fold_tile(&u, 1, 1, p, (variant){{{dtype}, 1, 0, 0}})"
     return [
         Loop(f"{name}, {way}", "fold/kernels/extremes.c", tile.format(across) + call, size)

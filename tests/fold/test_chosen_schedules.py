@@ -37,7 +37,7 @@ def close_rows(rng):
     np.testing.assert_array_equal(pynorm.sum(x, 0), x.sum(0))
 
 
-def triples(rng):
+def pixels(rng):
     x = ref.sample(rng, (5, 100, 3), "uint8")
     ref.assert_mean_std(pynorm.mean_std(x, 1), x, 1)
 
@@ -90,7 +90,7 @@ CASES = {
     "fold: steps in each row": statistics((500, 5), 0),
     "fold: a page in each row": pages,
     "fold: reads ahead": close_rows,
-    "fold: triples": triples,
+    "fold: pixels": pixels,
     "fold: a loop in each row": statistics((40, 30, 5), (0, 1), lambda x: x[:, :20]),
     "fold: joined samples": joined_samples,
     "fold: staged x": statistics((5, 600), 1, lambda x: x[:, ::2]),

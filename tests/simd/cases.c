@@ -336,6 +336,8 @@ static void floats(void) {
     SAME(vf64_pick_rows((const double *)input(MEMORY_BYTES), only(a, 7), 16));
 #if PN_VECTOR_BYTES == 32
     SAME(vf64_sum_lanes(wide));
+    SAME(vf32_add_pairs(x, y));
+    SAME(vf64_add_pairs(wide, LANES_OF(b).f64));
 #endif
     SAME(vf32_from_i32(a));
     SAME(vf64_from_i32(a));

@@ -93,9 +93,9 @@ pn_tile pn_tile_of(const pn_folder *f, const pn_block *block) {
         .swapped = p->args.swapped,
         .band = p->band,
         .spreads_bands = p->spreads_bands,
-        .triples = p->triples,
+        .channels = p->channels,
     };
-    if (p->triples) t.rows /= 3, t.width *= 3, t.x_stride *= 3;
+    if (p->channels) t.rows /= p->channels, t.width *= p->channels, t.x_stride *= p->channels;
     if (p->reads_ahead)
         t.next_tile = p->is_one_block && p->tiles > 1 ? p->tile * p->result_loop.step[PN_X]
                                                       : t.rows * t.x_stride;

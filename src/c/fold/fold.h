@@ -51,7 +51,7 @@ typedef struct {
     // Where that would not fill the vectors, a row holds several `copies` of it. They are
     // consecutive steps or, if steps_per_row is 1, the turns of a reduced loop inside `steps`.
     bool across;
-    bool triples;     // along, a row holds the steps of three interleaved results, as in pn_tile
+    int channels;     // along, a row may hold the steps of interleaved results, as in pn_tile
     bool reads_ahead; // across, x comes from memory, so the kernels prefetch
     int64_t copies, run, steps_per_row;
     int64_t copy_index_step;  // PN_INDEX from one copy to the next

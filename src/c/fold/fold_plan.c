@@ -79,26 +79,27 @@ static bool take_runs(pn_fold_plan *p) {
     return true;
 }
 
-// RGB pixels, summed or compared exactly. Folding them across would leave a hundred or more columns
-// to gather for each three results, which costs as much as an image's row.
-static bool take_triples(pn_fold_plan *p) {
+// RGB or RGBA pixels, summed or compared exactly. Folding them across would leave a hundred or more
+// columns to gather for each pixel of results, which costs as much as an image's row.
+static bool take_pixels(pn_fold_plan *p) {
     pn_dim channels = innermost(p->args.nest), pixels = innermost(&p->reduced);
-    int size = pn_size(p->summed);
-    if (channels.size != 3 || !channels.step[PN_RESULT] || channels.step[PN_X] != size ||
-        pixels.step[PN_X] != 3 * size || pixels.size < PN_MIN_TRIPLES || p->counted ||
-        p->args.swapped || pn_finds_index(p->args.kind) || p->inner_results ||
-        !pn_takes_triples(p->summed, pn_is_extreme(p->args.kind)))
+    int64_t size = pn_size(p->summed), count = channels.size;
+    pn_fold_kind kind = p->args.kind;
+    if (!channels.step[PN_RESULT] || channels.step[PN_X] != size ||
+        pixels.step[PN_X] != count * size || pixels.size < PN_MIN_PIXELS || p->counted ||
+        p->args.swapped || pn_finds_index(kind) || p->inner_results ||
+        !pn_takes_pixels(count, p->summed, pn_is_extreme(kind), pn_has_squares(kind)))
         return false;
-    pn_note_schedule("fold: triples");
+    pn_note_schedule("fold: pixels");
     take_loops(p, false, p->kept.rank - 1, p->reduced.rank - 1);
-    p->triples = true, p->element = channels;
+    p->channels = (int)count, p->element = channels;
     // An image's rows join the channels, so that one tile can hold many. Each result then counts
-    // for a third of a row.
+    // for its share of a row.
     pn_dim rows = innermost(&p->kept);
-    if (p->kept.rank && !p->args.revisited && !p->args.result_group && rows.step[PN_X] % 3 == 0 &&
-        rows.step[PN_RESULT] == 3 * channels.step[PN_RESULT]) {
+    if (p->kept.rank && !p->args.revisited && !p->args.result_group &&
+        rows.step[PN_X] % count == 0 && rows.step[PN_RESULT] == count * channels.step[PN_RESULT]) {
         p->result_loop.size *= pn_remove(&p->kept, p->kept.rank - 1).size;
-        p->result_loop.step[PN_X] = rows.step[PN_X] / 3;
+        p->result_loop.step[PN_X] = rows.step[PN_X] / count;
     }
     return true;
 }
@@ -110,7 +111,7 @@ static void choose_loops(pn_fold_plan *p) {
         take_loops(p, true, last_kept, pn_longest(&p->reduced));
     } else if (p->args.kind == PN_FOLD_NOTHING) {
         take_loops(p, true, last_kept, last_reduced);
-    } else if (take_triples(p)) {
+    } else if (take_pixels(p)) {
         return;
     } else if (innermost(p->args.nest).step[PN_RESULT]) {
         bool interleaved =
@@ -227,10 +228,10 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     bool interleaved =
         p->result_loop.step[PN_X] && llabs(p->result_loop.step[PN_X]) < llabs(p->steps.step[PN_X]);
     if (staged) rows = interleaved ? 8 : pn_min(rows, stage_room / pn_round_up(p->steps.size, 8));
-    int64_t granule = p->triples ? 3 : 1;
+    int64_t granule = pn_max(p->channels, 1);
     rows = pn_round_up(pn_max(1, pn_min(rows, PN_MAX_TILE_ROWS)), granule);
     p->tile = whole_samples(p, even_piece(p->result_loop.size, rows, granule));
-    if (!staged && !p->triples) p->tile = whole_samples(p, evenly_shared(p, p->tile));
+    if (!staged && !p->channels) p->tile = whole_samples(p, evenly_shared(p, p->tile));
     p->block = pn_min(p->steps.size, staged ? stage_room / p->tile / 8 * 8 : most);
 }
 
@@ -253,7 +254,7 @@ static void choose_reading(pn_fold_plan *p, int64_t all_steps) {
 
 static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
     // A tile of several rows that are read in place has only been made so large for speed.
-    bool has_many_rows = !p->across && !p->stage_x && !p->stage_mask && p->tile > (p->triples ? 3 : 1) && !p->reduced.rank;
+    bool has_many_rows = !p->across && !p->stage_x && !p->stage_mask && p->tile > pn_max(p->channels, 1) && !p->reduced.rank;
     if (p->units >= PN_MOST_TASKS || has_many_rows) return 1;
     int64_t chunks = pn_ceil_div(PN_MOST_TASKS, p->units);
     int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);
@@ -307,7 +308,7 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->counted = args->mask || args->skipna;
     p->inner_results = args->result_group;
     p->steps.size = p->copy_index_step = 0, p->copies = p->run = p->steps_per_row = 1;
-    p->triples = false;
+    p->channels = 0;
     sort_loops(p);
     join_small_samples(p);
     choose_loops(p);

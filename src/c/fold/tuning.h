@@ -19,9 +19,9 @@ enum {
     // A few interleaved results are folded across if they have this many elements in all.
     // sum (5000, 12, 2) axis 1: 10 at 24. sum (1000, 64, 2) axis 1: 0.91 at 384.
     PN_MIN_INTERLEAVED = 96,
-    // The fewest RGB pixels that are folded along their row.
+    // The fewest RGB or RGBA pixels that are folded along their row.
     // sum uint8 (2000, 64, 3) axis 1: 17 at 128. The same of (9000, 8, 3): 0.71 at 8.
-    PN_MIN_TRIPLES = 32,
+    PN_MIN_PIXELS = 32,
     // The longest reduced inner loop whose elements become columns.
     // mean_std (64, 32, 100) axes (0, 2): 1.45 at 64. The same of (64, 32, 1000): 1.03 at 1024.
     PN_MAX_RUN = 256,

@@ -4,6 +4,8 @@ pynorm_feature(
     apply_plan.c
     elementwise.c
     norm.c
+    short_rows.c
+    stores.c
     unselected.c
   KERNELS
     kernels/backlog.c

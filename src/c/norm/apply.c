@@ -303,7 +303,7 @@ static bool may_premultiply(const pn_apply_plan *p, const pn_coefficients *stats
     if (!p->premultiplies) return true;
     pn_magnitudes factors =
         PN_REAL_KERNEL(pn_find_magnitudes, p->args->real)(stats->factor, results);
-    if (pn_may_premultiply(factors, p->weights, p->greatest_bias, p->args->real)) return true;
+    if (pn_may_premultiply(factors, p->params, p->args->real)) return true;
     pn_note_schedule("apply: weights kept apart");
     return false;
 }
@@ -333,4 +333,5 @@ void pn_apply(const pn_apply_plan *p, const pn_fold_unit *unit, const pn_coeffic
         if (!cut->size) return;
     }
     walk(&a, p->outer.rank, at);
+    if (p->uncached) PN_KERNEL(pn_fence)();
 }

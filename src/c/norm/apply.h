@@ -3,7 +3,7 @@
 
 #include "fold/fold.h"
 #include "norm/kernels/backlog.h"
-#include "norm/kernels/premultiply.h"
+#include "norm/premultiply.h"
 
 enum { PN_MAX_PATTERN = 2048, PN_MOST_INNER_LOOPS = 12 };
 
@@ -27,8 +27,7 @@ typedef struct {
     int byte_step;       // as in pn_affine_tile, if the kernel can convert x itself where it has no
                          // scales
     bool premultiplies;  // where a unit's factors allow it, given these:
-    pn_magnitudes weights;
-    double greatest_bias;
+    pn_param_range params;
     int64_t prefetch;
     bool uncached;
     bool defers; // a unit is one tile, and is written while the next is folded

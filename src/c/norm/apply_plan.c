@@ -1,18 +1,12 @@
 #include "core/schedule.h"
 #include "norm/apply.h"
-#include "platform/dispatch.h"
-#include "platform/pages.h"
+#include "norm/stores.h"
 
 enum {
     MIN_ROW = 16,         // shorter rows are joined, if they follow each other
     MIN_STRIDED_ROW = 8,  // and otherwise a longer loop takes their place
     MIN_REUSED_ROW = 256, // where a pattern is needed anyway, or serves many rows, rows this short
                           // are joined too
-};
-
-enum {
-    MIN_RAGGED_UNCACHED_BYTES = 32 << 10, // of a row
-    MAX_DEFERRED_PARAM_BYTES = 16 << 10,  // so that they stay in L1 beside two units' streams
 };
 
 static const pn_operands in_x_and_y = PN_IN(PN_X) | PN_IN(PN_Y);
@@ -137,62 +131,17 @@ static int choose_byte_step(const pn_apply_plan *p) {
     return is_spaced ? (int)step : 1;
 }
 
-static pn_magnitudes magnitudes_of_param(const pn_norm_args *args, const void *param) {
-    int64_t first = 0, last = 0;
-    for (int d = 0; d < args->nest->rank; d++) {
-        int64_t reach = (args->nest->dims[d].size - 1) * args->nest->dims[d].step[PN_PARAM];
-        first += pn_min(reach, 0), last += pn_max(reach, 0);
-    }
-    return PN_REAL_KERNEL(pn_find_magnitudes, args->real)(
-        (const char *)param + first * pn_size(args->real), last - first + 1);
-}
-
 // A bias alone is safe to take in: adding an offset to it cannot overflow.
 static void measure_params(pn_apply_plan *p, pn_dim along) {
     const pn_norm_args *args = p->args;
     p->premultiplies =
         args->weight && (p->patterned ? p->params_in_pattern : !along.step[PN_PARAM]);
-    if (!p->premultiplies) return;
-    p->weights = magnitudes_of_param(args, args->weight);
-    p->greatest_bias = args->bias ? magnitudes_of_param(args, args->bias).greatest : 0;
-}
-
-static bool is_from_memory(int64_t bytes) {
-    return bytes >= PN_CACHE_BYTES && bytes >= pn_uncached_bytes();
+    if (p->premultiplies) p->params = pn_measure_params(args);
 }
 
 static int64_t row_bytes(const pn_apply_plan *p) {
     int64_t turns = p->patterned ? p->piece : p->outer.dims[p->outer.rank - 1].size;
     return turns * p->inner_turns * pn_size(p->args->y_dtype);
-}
-
-// Whether every row is whole vectors, of any width, that uncached stores can write.
-static bool has_aligned_rows(const pn_apply_plan *p) {
-    uintptr_t starts = (uintptr_t)p->args->y;
-    for (int d = 0; d < p->args->nest->rank; d++) {
-        int64_t step = p->args->nest->dims[d].step[PN_Y];
-        if (llabs(step) >= row_bytes(p)) starts |= (uintptr_t)step;
-    }
-    return starts % 16 == 0 && row_bytes(p) % 64 == 0;
-}
-
-// Uncached stores lose if y would have stayed in cache, or its pages have just been zeroed. A load
-// also waits for an uncached store whose address has the same low bits. Where y lies just past x
-// within a page, that runs SiLU's long chains one at a time. GELU is too slow to gain at all.
-static bool should_bypass_cache(const pn_apply_plan *p, int64_t bytes) {
-    const pn_norm_args *args = p->args;
-    uintptr_t lead = ((uintptr_t)args->y - (uintptr_t)args->x) % PN_PAGE_BYTES;
-    if (args->activation == PN_GELU || (args->activation == PN_SILU && lead && lead < 256))
-        return false;
-    if (args->x == args->y || !is_from_memory(bytes)) return false;
-    // The ends of other rows take plain stores. A line that gets both kinds costs half a
-    // microsecond.
-    if (!has_aligned_rows(p) && row_bytes(p) < MIN_RAGGED_UNCACHED_BYTES) return false;
-    // An allocator often hands back memory that it has used before, so only the system can say.
-    const char *middle = args->y;
-    for (int d = 0; d < args->nest->rank; d++)
-        middle += args->nest->dims[d].size / 2 * args->nest->dims[d].step[PN_Y];
-    return pn_gains_from_uncached_stores(middle);
 }
 
 // The distance from x of what the kernel should fetch as it goes, or 0.
@@ -203,7 +152,7 @@ static int64_t choose_prefetch(const pn_apply_plan *p, const pn_fold_plan *fold,
                                           : 0;
     int64_t unit_bytes = fold->args.kind == PN_FOLD_NOTHING ? INT64_MAX : bytes / fold->units;
     // While a unit is written from cache, the next is fetched, so that reads and writes overlap.
-    if (is_from_memory(bytes)) return unit_bytes <= 4 << 20 ? next_unit : PN_NEAR_PREFETCH / 2;
+    if (pn_is_from_memory(bytes)) return unit_bytes <= 4 << 20 ? next_unit : PN_NEAR_PREFETCH / 2;
     // An activation leaves time for that even from the last cache.
     if (pn_is_costly(p->args->activation))
         return unit_bytes <= 2 * PN_REVISITED_TILE_BYTES ? next_unit : PN_NEAR_PREFETCH;
@@ -225,9 +174,8 @@ static bool should_defer(const pn_apply_plan *p, const pn_fold_plan *fold, int64
     bool sums_plainly = fold->summed == PN_F32 && !fold->across && !fold->stage_x && !fold->counted;
     bool writes_plainly = args->y_dtype == PN_F32 && args->activation == PN_IDENTITY &&
                           p->is_dense && args->x != args->y &&
-                          (!p->uncached || has_aligned_rows(p));
-    int64_t param_bytes = along->step[PN_PARAM] * row_bytes(p) * (args->bias ? 2 : 1);
-    return is_one_tile && sums_plainly && writes_plainly && param_bytes <= MAX_DEFERRED_PARAM_BYTES;
+                          (!p->uncached || pn_has_aligned_rows(args, row_bytes(p)));
+    return is_one_tile && sums_plainly && writes_plainly && !along->step[PN_PARAM];
 }
 
 void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_plan *fold) {
@@ -246,8 +194,7 @@ void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_pla
     p->is_dense = !args->x_is_swapped && p->element.step[PN_X] == pn_size(args->x_dtype) &&
                   p->element.step[PN_Y] == size;
     int64_t bytes = pn_turns(args->nest) * size;
-    p->uncached = should_bypass_cache(p, bytes);
-    if (p->uncached) pn_note_schedule("apply: uncached stores");
+    p->uncached = pn_should_bypass_cache(args, row_bytes(p));
     p->prefetch = choose_prefetch(p, fold, bytes);
     p->defers = should_defer(p, fold, bytes);
     if (p->defers) pn_note_schedule("apply: beside the next sums");

@@ -7,6 +7,7 @@
 #include "norm/kernels/coefficients.h"
 #include "norm/kernels/given.h"
 #include "norm/normalisers.h"
+#include "norm/short_rows.h"
 #include "norm/unselected.h"
 
 typedef struct {
@@ -100,9 +101,7 @@ static pn_fold_args fold_args(const pn_norm_args *args) {
     };
 }
 
-pn_status pn_norm(const pn_norm_args *args) {
-    pn_note_schedule("norm");
-    if (pn_is_elementwise(args)) return pn_normalize_elementwise(args);
+static __attribute__((noinline)) pn_status fold_and_apply(const pn_norm_args *args) {
     norm n;
     n.args = args;
     pn_fold_args fold = fold_args(args);
@@ -110,10 +109,8 @@ pn_status pn_norm(const pn_norm_args *args) {
     pn_plan_apply(&n.apply, args, &n.fold);
     uintptr_t measured = 0;
     carve(&n, &measured);
-    int cost =
-        (pn_is_costly(args->activation) ? 6 : 2) * pn_size(args->real) / pn_size(args->x_dtype);
     int64_t bytes = pn_carved_bytes(measured) + pn_apply_scratch_bytes(&n.apply);
-    pn_consumer consumer = {take_unit, &n, bytes, .cost = cost};
+    pn_consumer consumer = {take_unit, &n, bytes, .cost = pn_cost_of_applying(args)};
     if (n.apply.defers) {
         consumer.backlog_bytes = sizeof(pn_backlog), consumer.finish = finish;
         consumer.sum_beside = PN_KERNEL(pn_sum_and_write);
@@ -121,6 +118,13 @@ pn_status pn_norm(const pn_norm_args *args) {
     pn_status status = pn_fold(&n.fold, &consumer);
     if (status == PN_OK && args->mask) pn_clear_unselected(args);
     return status;
+}
+
+pn_status pn_norm(const pn_norm_args *args) {
+    pn_note_schedule("norm");
+    pn_status status;
+    if (pn_try_short_rows(args, fold_and_apply, &status)) return status;
+    return pn_is_elementwise(args) ? pn_normalize_elementwise(args) : fold_and_apply(args);
 }
 
 static void take_normalisers(void *context, const pn_fold_unit *unit, const pn_totals *totals,

@@ -206,6 +206,7 @@ enum { PN_MIN_IS_MINIMUM = false };
     PN_INLINE V V##_from_bits(vint v) { return _mm256_castsi256_##p(v); }                          \
     PN_INLINE vint V##_bits(V v) { return _mm256_cast##p##_si256(v); }                             \
     PN_INLINE V V##_add(V a, V b) { return _mm256_add_##p(a, b); }                                 \
+    PN_INLINE V V##_add_pairs(V a, V b) { return _mm256_hadd_##p(a, b); }                          \
     PN_INLINE V V##_sub(V a, V b) { return _mm256_sub_##p(a, b); }                                 \
     PN_INLINE V V##_mul(V a, V b) { return _mm256_mul_##p(a, b); }                                 \
     PN_INLINE V V##_div(V a, V b) { return _mm256_div_##p(a, b); }                                 \

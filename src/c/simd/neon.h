@@ -279,6 +279,7 @@ enum { PN_MIN_IS_MINIMUM = true };
     UNARY(V, neg, vnegq_##f)                                                                       \
     UNARY(V, abs, vabsq_##f)                                                                       \
     BINARY(V, add, vaddq_##f)                                                                      \
+    BINARY(V, add_pairs, vpaddq_##f)                                                               \
     BINARY(V, sub, vsubq_##f)                                                                      \
     BINARY(V, mul, vmulq_##f)                                                                      \
     BINARY(V, div, vdivq_##f)                                                                      \

@@ -331,6 +331,15 @@ PN_LOOP_WORD vf64 vf64_fma(vf64 a, vf64 b, vf64 c) {
                                                  : a.lane[i] * b.lane[i] + c.lane[i]);
 }
 
+// In each 16 bytes, the sums of a's neighbouring lanes, and then those of b's. Not on AVX-512.
+PN_LOOP_WORD vf32 vf32_add_pairs(vf32 a, vf32 b) {
+    EACH_REAL(vf32, (i & 2 ? b : a).lane[i / 4 * 4 + i % 2 * 2] +
+                        (i & 2 ? b : a).lane[i / 4 * 4 + i % 2 * 2 + 1]);
+}
+PN_LOOP_WORD vf64 vf64_add_pairs(vf64 a, vf64 b) {
+    EACH_REAL(vf64, (i & 1 ? b : a).lane[i & -2] + (i & 1 ? b : a).lane[i | 1]);
+}
+
 // ---- Conversions: the narrower side fills the first lanes; rounding is to nearest even ----
 
 PN_INLINE vf32 vf32_from_i32(vint v) {

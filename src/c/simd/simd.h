@@ -25,6 +25,7 @@ enum { VECTOR_BYTES = sizeof(vint), VECTOR_BITS = 8 * VECTOR_BYTES, CACHE_LINE =
 #define v_neg(v) BY_TYPE(v, neg)(v)
 #define v_abs(v) BY_TYPE(v, abs)(v)
 #define v_add(a, b) BY_TYPE(a, add)(a, b)
+#define v_add_pairs(a, b) BY_TYPE(a, add_pairs)(a, b)
 #define v_sub(a, b) BY_TYPE(a, sub)(a, b)
 #define v_mul(a, b) BY_TYPE(a, mul)(a, b)
 #define v_div(a, b) BY_TYPE(a, div)(a, b)

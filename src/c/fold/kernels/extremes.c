@@ -82,13 +82,15 @@ PN_INLINE vint winner_of_two(const pn_tile *t, int64_t row, int64_t i, int64_t j
     return winner(a, b, k);
 }
 
-// Brings the winner among the first `bytes` to the front.
-PN_INLINE vint winning_lane(vint v, int bytes, variant k) {
+// Brings the winners of `channels` interleaved results, among the first `bytes`, to the front.
+PN_INLINE vint winning_lanes(vint v, int bytes, int channels, variant k) {
 #pragma GCC unroll 6
-    for (bytes /= 2; bytes >= pn_size(k.dtype); bytes /= 2)
+    for (bytes /= 2; bytes >= channels * pn_size(k.dtype); bytes /= 2)
         v = winner(v, vi_slide_down(v, bytes), k);
     return v;
 }
+
+PN_INLINE vint winning_lane(vint v, int bytes, variant k) { return winning_lanes(v, bytes, 1, k); }
 
 // Returns false if the value is a zero whose sign may be wrong.
 PN_INLINE bool store_extreme(char *out, uint64_t word, variant k) {
@@ -165,7 +167,7 @@ PN_INLINE bool fold_short_rows(const pn_tile *t, int64_t row, char *out, order o
 }
 
 // Three accumulators span a whole number of pixels, so the channels are separated only at the end.
-PN_INLINE void fold_triples(const pn_tile *t, int64_t row, char *out, order o, variant k) {
+PN_INLINE void fold_pixel_row(const pn_tile *t, int64_t row, char *out, order o, variant k) {
     int size = pn_size(k.dtype), lanes = lanes_of(k);
     vtriple best = {{o.neutral, o.neutral, o.neutral}};
     int64_t at = 0;
@@ -180,6 +182,11 @@ PN_INLINE void fold_triples(const pn_tile *t, int64_t row, char *out, order o, v
         if (count > 0)
             best.at[i] = winner(best.at[i], load(t, row, at + i * lanes, count, o, k), k);
     }
+    if (t->channels == 4) {
+        vint all = winner(best.at[0], winner(best.at[1], best.at[2], k), k);
+        vi_store_low(out, from_key(winning_lanes(all, VECTOR_BYTES, 4, k), o, k), 4 * size);
+        return;
+    }
     best = separate_channels(best, 8 * size);
     EACH_OF_THREE(c)
     store_extreme(out + c * size,
@@ -187,28 +194,34 @@ PN_INLINE void fold_triples(const pn_tile *t, int64_t row, char *out, order o, v
 #undef EACH_OF_THREE
 }
 
-// Rows of integers that are too short to be read as streams themselves are taken from the four
-// quarters of the tile, side by side. Returns how many it has folded.
+// Rows that are too short to be read as streams themselves are taken from the four quarters of the
+// tile, side by side. Returns how many it has folded: none if one needs the keyed comparison.
 PN_INLINE int64_t fold_quarters(const pn_tile *t, char *out, order o, variant k) {
     int64_t size = pn_size(k.dtype), lanes = lanes_of(k), last = t->width - lanes;
     int64_t quarter = pn_stream_bytes(t->width * size) ? 0 : t->rows / 4;
 #define EACH_QUARTER(i) _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++)
+#define TAKE(at)                                                                                   \
+    EACH_QUARTER(i) v[i] = load(t, r + i * quarter, at, (int)lanes, o, k);                         \
+    EACH_QUARTER(i) best[i] = winner(best[i], v[i], k);                                            \
+    if (may_lose_nan(k))                                                                           \
+    nan = vi_or(nan, vi_or(either_is_nan(v[0], v[1], k), either_is_nan(v[2], v[3], k)))
     for (int64_t r = 0; r < quarter; r++) {
-        vint best[4];
-        EACH_QUARTER(i) best[i] = load(t, r + i * quarter, 0, (int)lanes, o, k);
+        vint best[4] = {o.neutral, o.neutral, o.neutral, o.neutral}, v[4], nan = vi_zero();
+        TAKE(0);
         int64_t aligned = lanes - (uintptr_t)(t->x + r * t->x_stride) % VECTOR_BYTES / size;
 #pragma GCC unroll 2
         for (int64_t at = aligned; at < last; at += lanes) {
             v_read_streams_ahead(t->x + r * t->x_stride + at * size, quarter * t->x_stride);
-            EACH_QUARTER(i)
-            best[i] = winner(best[i], load(t, r + i * quarter, at, (int)lanes, o, k), k);
+            TAKE(at);
         }
-        EACH_QUARTER(i) {
-            vint all = winner(best[i], load(t, r + i * quarter, last, (int)lanes, o, k), k);
-            store_extreme(out + (r + i * quarter) * size,
-                          vi_first_word(winning_lane(all, VECTOR_BYTES, k)), k);
-        }
+        TAKE(last);
+        bool is_right = !(may_lose_nan(k) && vi_any(nan));
+        EACH_QUARTER(i)
+        is_right &= store_extreme(out + (r + i * quarter) * size,
+                                  vi_first_word(winning_lane(best[i], VECTOR_BYTES, k)), k);
+        if (!is_right) return 0;
     }
+#undef TAKE
 #undef EACH_QUARTER
     return 4 * quarter;
 }
@@ -258,7 +271,7 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
     order o = order_of(&t, greatest, k);
     int64_t r = 0;
     if (!t.across) {
-        if (!k.keyed && !pn_is_float(k.dtype) && t.width > SHORT_ROW_VECTORS * lanes)
+        if (!k.keyed && t.width > SHORT_ROW_VECTORS * lanes)
             r = fold_quarters(&t, out, o, k);
         if (!k.keyed && t.width >= lanes && t.width <= SHORT_ROW_VECTORS * lanes)
             while (r + SHARING_ROWS <= t.rows && fold_short_rows(&t, r, out + r * size, o, k))
@@ -342,7 +355,7 @@ static folders folders_of(pn_dtype dtype) {
 PN_INLINE void fold_pixel_rows(pn_tile t, bool greatest, char *out, pn_dtype key) {
     variant k = {key, .keyed = true};
     order o = order_of(&t, greatest, k);
-    for (int64_t r = 0; r < t.rows; r++) fold_triples(&t, r, out + 3 * r * pn_size(key), o, k);
+    for (int64_t r = 0; r < t.rows; r++) fold_pixel_row(&t, r, out + t.channels * r * pn_size(key), o, k);
 }
 
 PN_VARIANT void fold_pixels(const pn_tile *t, bool greatest, char *out) {
@@ -352,7 +365,7 @@ PN_VARIANT void fold_pixels(const pn_tile *t, bool greatest, char *out) {
 }
 
 void PN_DEFINE_KERNEL(pn_find_extremes)(const pn_tile *t, bool greatest, bool resume, char *out) {
-    if (t->triples) {
+    if (t->channels) {
         fold_pixels(t, greatest, out);
         return;
     }

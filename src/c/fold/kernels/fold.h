@@ -16,9 +16,9 @@ typedef struct {
     bool swapped; // each element's bytes are in reverse order
     int band;     // across rows, how many are read side by side: a power of two
     bool spreads_bands; // see pn_band_of
-    // Along rows, three channels may alternate, each with its own result. Only for what
-    // pn_takes_triples allows, without a mask, skipna or swapped bytes.
-    bool triples;
+    // Along rows, this many channels may alternate, each with its own result; otherwise it is 0.
+    // Only for what pn_takes_pixels allows, without a mask, skipna or swapped bytes.
+    int channels;
     // Across rows that come from memory, how far from x the next tile starts; otherwise 0.
     int64_t next_tile;
 } pn_tile;
@@ -28,8 +28,9 @@ PN_INLINE bool pn_kernels_can_swap(pn_dtype dtype, bool compares) {
     return compares || dtype == PN_F32 || dtype == PN_F64 || pn_is_small_int(dtype);
 }
 
-PN_INLINE bool pn_takes_triples(pn_dtype dtype, bool for_extremes) {
-    return (pn_is_small_int(dtype) && dtype != PN_BOOL) || (for_extremes && dtype == PN_F32);
+PN_INLINE bool pn_takes_pixels(int64_t channels, pn_dtype dtype, bool compares, bool squares) {
+    bool is_exact = (pn_is_small_int(dtype) && dtype != PN_BOOL) || (compares && dtype == PN_F32);
+    return is_exact && (channels == 3 || (channels == 4 && !squares));
 }
 
 enum { PN_SPREAD_BAND = 8 };
@@ -64,6 +65,14 @@ PN_INLINE void pn_prefetch_strip(const pn_tile *band, int64_t start, int bytes) 
 // This gives the bytes of each, or 0: an odd number of cache lines, so that they share no set.
 PN_INLINE int64_t pn_stream_bytes(int64_t row_bytes) {
     return row_bytes < 16000 ? 0 : ((row_bytes / 256 - 1) | 1) * 64;
+}
+
+enum { PN_NARROW_ROW_BYTES = 1024 };
+
+// A row of floats is *narrow* if adding up its lanes would be much of its cost. Four such rows share
+// that step, and so their terms are added in another order than those of wider rows.
+PN_INLINE bool pn_is_narrow(int64_t width, pn_dtype precision) {
+    return width * pn_size(precision) <= PN_NARROW_ROW_BYTES;
 }
 
 // Kernels read and write whole vectors, so arrays of outputs have room for this many more.

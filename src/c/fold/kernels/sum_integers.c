@@ -179,15 +179,15 @@ typedef struct {
     vint part0, part1;
 } widened;
 
+PN_INLINE widened add_widened_parts(widened sum, vint v, int bits) {
+    return (widened){vi_add_widened(sum.part0, v, 0, bits), vi_add_widened(sum.part1, v, 1, bits)};
+}
+
 // The sums of one vector's lanes. It fits PN_SCRATCH_PER_COLUMN.
 typedef struct {
     widened sum, squares0, squares1;
     vint dropped; // minus their number
 } strip;
-
-PN_INLINE widened add_widened_parts(widened sum, vint v, int bits) {
-    return (widened){vi_add_widened(sum.part0, v, 0, bits), vi_add_widened(sum.part1, v, 1, bits)};
-}
 
 // Interleaving two rows of bytes lets one instruction widen and add both.
 PN_INLINE strip add_rows_of_bytes(strip s, vint a, vint b, variant k) {
@@ -226,6 +226,10 @@ PN_INLINE strip add_rows_of_shorts(strip s, vint a, vint b, variant k) {
     return add_row(add_row(s, a, k), b, k);
 }
 
+PN_INLINE strip add_two_rows(strip s, vint a, vint b, variant k) {
+    return k.bits == 8 ? add_rows_of_bytes(s, a, b, k) : add_rows_of_shorts(s, a, b, k);
+}
+
 PN_INLINE vint load_row(const pn_tile *t, int64_t row, int64_t at, int count, vint flip, strip *s,
                         variant k) {
     vint dropped = vi_zero();
@@ -246,7 +250,7 @@ PN_INLINE void sum_strip(const pn_tile *t, int64_t rows, bool resume, int64_t at
     for (; rows >= 2; rows -= 2, row += 2) {
         vint a = load_row(t, row, at, count, flip, &s, k),
              b = load_row(t, row + 1, at, count, flip, &s, k);
-        s = k.bits == 8 ? add_rows_of_bytes(s, a, b, k) : add_rows_of_shorts(s, a, b, k);
+        s = add_two_rows(s, a, b, k);
     }
     if (rows) {
         vint last = load_row(t, row, at, count, flip, &s, k);
@@ -312,6 +316,36 @@ PN_INLINE void sum_across(const pn_tile *t, const pn_sums *out, strip *strips, v
     for (int64_t at = 0; at < t->width; at += lanes) store_strip(out, at, strips++, t->rows, k);
 }
 
+// ---- Along rows of four channels. Their vectors add up as a strip's rows do. ----
+
+// Widening keeps each lane's channel, as its place among four. 16 bits hold the sum of 256 bytes.
+PN_INLINE void sum_quadruples(const pn_tile *t, const pn_sums *out, vint flip, variant k) {
+    int lanes = VECTOR_BITS / k.bits;
+#define AT(i, count) load(x, NULL, i, count, flip, NULL, k)
+    for (int64_t r = 0; r < t->rows; r++) {
+        const char *x = t->x + r * t->x_stride;
+        widened none = {vi_zero(), vi_zero()}, total = none;
+        for (int64_t i = 0; i < t->width;) {
+            strip s = {none, none, none, vi_zero()};
+            int64_t end = k.bits == 8 ? pn_min(t->width, i + 256 * lanes) : t->width;
+#pragma GCC unroll 2
+            for (; i + 2 * lanes <= end; i += 2 * lanes) {
+                v_read_ahead(x + i * (k.bits / 8), 2 * VECTOR_BYTES);
+                s = add_two_rows(s, AT(i, lanes), AT(i + lanes, lanes), k);
+            }
+            for (; i < end; i += lanes) s = add_row(s, AT(i, (int)pn_min(lanes, end - i)), k);
+            total = k.bits == 16 ? s.sum
+                                 : add_widened_parts(add_widened_parts(total, s.sum.part0, 16),
+                                                     s.sum.part1, 16);
+        }
+        uint32_t sums[VECTOR_BYTES / 4];
+        vi_store(sums, vi_add(total.part0, total.part1, 32));
+        for (int i = 4; i < VECTOR_BYTES / 4; i++) sums[i % 4] += sums[i];
+        for (int c = 0; c < 4; c++) out->sum[4 * r + c] = sums[c];
+    }
+#undef AT
+}
+
 // ---- Variants. They take copies of the tile and the sums, which stores cannot alias. ----
 
 // What moves every value so that it is signed, or unsigned, as a loop needs.
@@ -327,8 +361,13 @@ PN_INLINE vint flip_for(int bias, variant k) {
 PN_INLINE bool is_common(int bias, variant k) { return !k.masked && !k.recoded && !bias; }
 
 PN_INLINE void sum_tile_along(const pn_tile t, const pn_sums out, variant k) {
-    int bias = bias_for(k.bits == 16, t.dtype, k), channels = t.triples ? 3 : 1;
-    if (t.triples && !k.masked && !k.recoded)
+    int channels = k.masked || k.recoded || !t.channels ? 1 : t.channels;
+    int bias = bias_for(k.bits == 16 && channels != 4, t.dtype, k);
+    if (channels == 4 && !k.squares && is_common(bias, k))
+        sum_quadruples(&t, &out, vi_zero(), k);
+    else if (channels == 4 && !k.squares)
+        sum_quadruples(&t, &out, flip_for(bias, k), k);
+    else if (channels == 3)
         sum_triples(&t, &out, flip_for(bias, k), k);
     else if (is_common(bias, k))
         sum_rows(&t, sum_quarters(&t, &out, k), &out, vi_zero(), k);

@@ -29,6 +29,11 @@ PN_INLINE pn_coefficients pn_skip_coefficients(pn_coefficients c, int64_t entrie
                              c.is_centred};
 }
 
+// For each byte of x, in reads of it.
+PN_INLINE int pn_cost_of_applying(const pn_norm_args *args) {
+    return (pn_is_costly(args->activation) ? 6 : 2) * pn_size(args->real) / pn_size(args->x_dtype);
+}
+
 enum { PN_MIN_SPACED_ROW = 16, PN_NEAR_PREFETCH = 4096 };
 
 typedef struct {
@@ -48,7 +53,7 @@ typedef struct {
     int64_t stats_step, params_step;
     bool may_premultiply; // a row's weight and bias into its factor and offset: see premultiply.h
     int64_t prefetch;     // how far from x the data lies that is wanted next, in bytes
-    bool uncached;        // write y past the caches
+    bool uncached;        // write y past the caches, which pn_fence must follow
 } pn_affine_tile;
 
 typedef void pn_affine_kernel(const pn_affine_tile *tile);
@@ -57,6 +62,10 @@ PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f16);
 PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_bf16);
 PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f32);
 PN_DECLARE_WIDE_KERNEL(pn_affine_kernel, pn_affine_f64);
+
+// Shows this thread's uncached writes to the others. It waits for memory, so call it seldom.
+typedef void pn_fence_kernel(void);
+PN_DECLARE_KERNEL(pn_fence_kernel, pn_fence);
 
 static inline pn_affine_kernel *pn_affine_for(const pn_affine_tile *tile) {
     if (tile->byte_step) return PN_KERNEL(pn_affine_bytes);

@@ -243,10 +243,28 @@ PN_INLINE void apply_narrow_rows(const pn_affine_tile *t, variant k) {
     }
 }
 
+// Rows of up to two vectors, such as planes of 4 × 4. The two are a band, and may overlap.
+PN_INLINE void apply_small_planes(const pn_affine_tile *t, variant k) {
+    row_params params = row_params_of(t);
+    int64_t last = (t->width - LANES) * pn_size(k.dtype);
+    k.height = 2;
+    for (int64_t r = 0; r < t->rows; r++) {
+        row band[2];
+        vreal v[MAX_BATCH];
+        start_row(&band[0], t, params, r, k);
+        band[1] = band[0], band[1].x += last, band[1].y += last;
+        compute(v, t, band, 0, 2, LANES, k), store_band(band, 0, v, 2, false, k);
+    }
+}
+
 PN_INLINE void apply_tile(const pn_affine_tile *tile, variant k) {
     const pn_affine_tile t = *tile; // a copy, which stores to y cannot alias
     if (t.width < LANES && !k.is_spaced) {
         apply_narrow_rows(&t, k);
+        return;
+    }
+    if (k.form == PER_ROW && !k.from_bytes && t.width <= 2 * LANES) {
+        apply_small_planes(&t, k);
         return;
     }
     // Setting a row up is much of a short one's cost, so those get a plain loop.

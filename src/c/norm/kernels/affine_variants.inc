@@ -73,5 +73,4 @@ static void apply_variant(const pn_affine_tile *t) {
     case COLUMN_STATS_PARAMS: column_stats_params(t); break;
     case ANY: any_form(t); break;
     }
-    if (t->uncached) v_fence();
 }

@@ -79,3 +79,31 @@ void PN_DEFINE_KERNEL(pn_coefficients_of_totals)(pn_totals t, int64_t results,
     *out = args->real == PN_F32 ? coefficients_in(t, results, args, *out, mean, rstd, PN_F32)
                                 : coefficients_in(t, results, args, *out, mean, rstd, PN_F64);
 }
+
+// The variance is at least half of the mean square, so subtracting loses one bit. Squares that
+// underflow are below 2^-126, and so under 2^-26 of the variance plus eps.
+PN_INLINE bool settle_rows(pn_row_batch *b, int64_t results, double share, double eps, bool is_rms) {
+    int64_t doubts = 0;
+    EACH_RESULT(i) {
+        double pivot = -(double)b->minus_pivot[i], squares = b->squares[i];
+        double rest = is_rms ? 0 : b->sum[i] * share, variance = squares * share - rest * rest;
+        double factor = 1 / sqrt(variance + eps), mean = pivot + rest;
+        // Only a NaN in the row makes its squares NaN. That passes, and NaN is the result.
+        bool is_doubtful =
+            (rest * rest > variance) | (squares + eps > 0x1p126) | (variance + eps < 0x1p-100);
+        double better_pivot = is_finite(mean) ? mean : pivot;
+        b->minus_pivot[i] = (float)-(is_doubtful ? better_pivot : pivot);
+        b->factor[i] = (float)(is_doubtful ? 0 : factor);
+        b->offset[i] = (float)(-rest * factor), b->mean[i] = (float)mean;
+        doubts |= (double_bits){is_doubtful ? 1 : 0}.bits; // as bits, which GCC vectorises
+    }
+    return !doubts;
+}
+
+bool PN_DEFINE_KERNEL(pn_settle_rows)(pn_row_batch *b, int64_t rows, int64_t width,
+                                      const pn_norm_args *args, bool is_pivoted) {
+    for (int64_t i = 0; !is_pivoted && i < rows; i++) b->minus_pivot[i] = -0.0f;
+    double share = 1 / (double)width;
+    return args->scaling == PN_RMS ? settle_rows(b, rows, share, args->eps, true)
+                                   : settle_rows(b, rows, share, args->eps, false);
+}

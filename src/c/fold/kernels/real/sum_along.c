@@ -24,8 +24,83 @@ PN_INLINE void sum_wide_integers(const char *x, int64_t width, const pn_sums *ou
     out->lower_sum[output] = (double)(int64_t)(vi_sum_lanes(all, 64) - (uppers << 32));
 }
 
+// Rows too short to be read as streams themselves are taken from the two halves of the tile, side
+// by side. Squares leave no registers for that. Returns how many it has summed.
+PN_INLINE int64_t sum_halves(const pn_tile *t, const pn_sums *out, variant k) {
+    if (k.dtype != PN_REAL || k.squares || k.guarded || pn_stream_bytes(t->width * sizeof(real)))
+        return 0;
+    int64_t half = t->rows / 2;
+    for (int64_t r = 0; r < half; r++) {
+        row_totals one = start_totals(rows_later(first_row(t), t, r, k), out, r, k);
+        row_totals other = start_totals(rows_later(one.row, t, half, k), out, r + half, k);
+        add_runs(&one, &other, 0, t->width, NULL, k);
+        store_totals(out, r, &one, k), store_totals(out, r + half, &other, k);
+    }
+    return 2 * half;
+}
+
+// ---- Narrow rows ----
+
+// The sum of each vector's lanes. It takes two roundings in float32.
+PN_INLINE vf64 sums_of_lanes(vreal a, vreal b, vreal c, vreal d) {
+    vreal ab = v_add_pairs(a, b), cd = v_add_pairs(c, d);
+#if PN_REAL_BITS == 32
+    return widened_sums(v_add_pairs(ab, cd));
+#else
+    return v_add(v_from_bits(vi_join(v_bits(ab), v_bits(cd), 0)),
+                 v_from_bits(vi_join(v_bits(ab), v_bits(cd), 1)));
+#endif
+}
+
+#define EACH_ROW(r) _Pragma("GCC unroll 4") for (int r = 0; r < n; r++)
+
+enum { STRETCH = STEPS_PER_FLUSH * LANES };
+_Static_assert(PN_NARROW_ROW_BYTES <= 3 * STRETCH * sizeof(real), "or the roundings add up");
+
+// Of elements [i, end) of `n` rows.
+PN_INLINE void sum_stretch(sums *s, row_totals *rows, int n, int64_t i, int64_t end, variant k) {
+    EACH_ROW(r) s[r] = no_sums();
+#define ADD(count)                                                                                 \
+    EACH_ROW(r) s[r] = add_vector(s[r], &rows[r].counts, rows[r].row, i, count, rows[r].pivots, k)
+    for (; i + LANES <= end; i += LANES) ADD(LANES);
+    if (i < end) ADD((int)(end - i) & (LANES - 1));
+#undef ADD
+}
+
+// `n` is 4 or 1, which give a row the same bits. A term takes at most 11 roundings in its stretch,
+// 2 as the stretches are added, and 2 as the lanes are.
+PN_INLINE void sum_narrow_rows(const pn_tile *t, int64_t first, int n, const pn_sums *out,
+                               variant k) {
+    row_totals rows[4];
+    sums s[4], more[4];
+    EACH_ROW(r) rows[r] = start_totals(rows_later(first_row(t), t, first + r, k), out, first + r, k);
+    sum_stretch(s, rows, n, 0, pn_min(t->width, STRETCH), k);
+    for (int64_t i = STRETCH; i < t->width; i += STRETCH) {
+        sum_stretch(more, rows, n, i, pn_min(t->width, i + STRETCH), k);
+        EACH_ROW(r) s[r] = add_sums(s[r], more[r]);
+    }
+#define OF_ROWS(part) sums_of_lanes(s[0].part, s[1 % n].part, s[2 % n].part, s[3 % n].part)
+    vf64 firsts = OF_ROWS(first), seconds = OF_ROWS(second);
+#undef OF_ROWS
+    if (n == 4) {
+        vf64_store(out->sum + first, firsts, PN_F64, 4);
+        if (k.squares) vf64_store(out->squares + first, seconds, PN_F64, 4);
+        return;
+    }
+    out->sum[first] = v_first(firsts);
+    if (k.squares) out->squares[first] = v_first(seconds);
+    if (k.guarded) out->count[first] = (double)(int64_t)vi_sum_lanes(rows[0].counts, PN_REAL_BITS);
+}
+
 PN_INLINE void sum_tile(pn_tile t, pn_sums out, variant k) {
-    for (int64_t r = 0; r < t.rows; r++) {
+    if (pn_is_float(k.dtype) && pn_is_narrow(t.width, PN_REAL)) {
+        int64_t r = 0;
+        for (; !k.guarded && !k.swapped && r + 4 <= t.rows; r += 4)
+            sum_narrow_rows(&t, r, 4, &out, k);
+        for (; r < t.rows; r++) sum_narrow_rows(&t, r, 1, &out, k);
+        return;
+    }
+    for (int64_t r = sum_halves(&t, &out, k); r < t.rows; r++) {
         source row = rows_later(first_row(&t), &t, r, k);
         if (is_split(k) && !k.squares && !k.guarded)
             sum_wide_integers(row.x, t.width, &out, r, k.dtype == PN_I64);

@@ -1,4 +1,4 @@
-#include "norm/kernels/premultiply.h"
+#include "norm/kernels/magnitudes.h"
 
 #include <math.h>
 

@@ -1,0 +1,12 @@
+// The schedule of the networks' usual norms, where each group is a short, dense row of floats.
+//
+// A *batch* of rows is summed, and then written while it is in the L1 cache. The general fold
+// spends too long on each unit for batches so small, and a cold call too long on its plan.
+#pragma once
+
+#include "pynorm.h"
+
+// Returns false, with nothing done, if the call is of another kind. `any_norm` is given the rare
+// rows whose squares are out of range.
+bool pn_try_short_rows(const pn_norm_args *args, pn_status any_norm(const pn_norm_args *),
+                       pn_status *status);
