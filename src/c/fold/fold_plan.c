@@ -221,7 +221,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     int64_t row = p->steps.size * size;
     int64_t rows = PN_REVISITED_TILE_BYTES / all_steps / size;
     if (!p->args.revisited) {
-        int64_t share = locates || finds_both ? 0 : pn_turns(p->args.nest) * size / TUNE("SH",16);
+        int64_t share = locates || finds_both ? 0 : pn_turns(p->args.nest) * size / PN_FEW_UNITS;
         rows = pn_max(PN_MIN_CHUNK_BYTES, pn_min(share, PN_MAX_TILE_BYTES)) / row;
     }
     // Interleaved results share cache lines, so they are copied out together.
@@ -261,7 +261,7 @@ static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
     if (p->args.kind == PN_FOLD_NOTHING) unit_bytes *= 4; // chunks cost nothing, and y may be wider
     bool has_small_totals = p->has_bare_sums || only_compares(p);
     int64_t least_steps = p->args.kind == PN_FOLD_NOTHING ? 1
-                          : has_small_totals              ? TUNE("CS",160)
+                          : has_small_totals              ? PN_MIN_LIGHT_CHUNK_STEPS
                                                           : PN_MIN_CHUNK_STEPS;
     chunks =
         pn_min(chunks, pn_min(unit_bytes / PN_MIN_CHUNK_BYTES, all_steps * p->run / least_steps));

@@ -52,6 +52,10 @@ static void guess_pivots_across(pn_folder *f, const pn_block *block, pn_totals t
     int64_t sampled = pn_max(pn_ceil_div(32, p->run * p->copies), rows / 32);
     // Where a row holds many elements of each result, later blocks are too cheap to sample.
     if (rows < 4 * sampled || (!is_first && p->run * p->copies >= 32)) return;
+    // A network's groups of channels seldom lie far from zero. Sampling a few rows of them costs
+    // more than now and then summing them twice.
+    bool is_of_groups = p->args.revisited && p->run > 1;
+    if (is_of_groups && rows < 128) return;
     // An odd distance does not meet only one half of frames that alternate.
     int64_t apart = (((rows - 1) / pn_max(sampled - 1, 1)) - 1) | 1;
     int64_t margin = (rows - 1 - (sampled - 1) * apart) / 2 * p->steps_per_row;
@@ -62,8 +66,8 @@ static void guess_pivots_across(pn_folder *f, const pn_block *block, pn_totals t
         f->sums.sum[i] *= (double)apart, f->sums.squares[i] *= (double)apart;
     }
     f->filled_count = 0;
-    if (!PN_KERNEL(pn_totals_math)->recentre(t, &f->sums, results, rules, is_first ? 0 : 0.7))
-        return;
+    double reach = is_of_groups ? 0.8 : is_first ? 0 : 0.7;
+    if (!PN_KERNEL(pn_totals_math)->recentre(t, &f->sums, results, rules, reach)) return;
     f->is_pivoted = true;
     pn_set_pivots(f, t.pivot, t.scale, results);
 }

@@ -7,8 +7,6 @@
 // Most of these also set the order of float additions. So they must not depend on the machine, and
 // changing one may change the last bits of results.
 #pragma once
-#include <stdlib.h>
-#define TUNE(n,d) ({static long v=-1; if(v<0) v=getenv(n)?atol(getenv(n)):d; v;})
 
 enum {
     // ---- Which loops become a tile's rows ----
@@ -62,6 +60,7 @@ enum {
 
     // mvn (20000, 32) axis 1: 1.48 at 16, 1.08 at 64, 0.96 at 1024.
     PN_MAX_TILE_ROWS = 256,
+    // Any other unit may be this large, if that leaves enough of them.
     PN_MAX_TILE_BYTES = 1 << 20,
     // A norm's unit is read again at once, so it should stay in L2.
     // mvn (4096, 1024) axis 1: 1.46 at 8 KB, 1.10 at 32 KB, 1.32 at 1 MB.
@@ -82,6 +81,9 @@ enum {
     // The steps that repay clearing and merging a result.
     // mean_std (1024, 2048) axis 0: 1.67 at 120, 0.89 at 1920.
     PN_MIN_CHUNK_STEPS = 480,
+    // The same for bare sums, minima and maxima, which are quick to merge.
+    // max uint8 (720, 1280) axis 0, on two threads: 1.44 at 480.
+    PN_MIN_LIGHT_CHUNK_STEPS = 160,
     // These two are bounds. Units are split until there are this many tasks, each a bit of a word.
     PN_MOST_TASKS = 64,
     // The totals of all chunks stay under 2 MB.

@@ -333,5 +333,5 @@ void pn_apply(const pn_apply_plan *p, const pn_fold_unit *unit, const pn_coeffic
         if (!cut->size) return;
     }
     walk(&a, p->outer.rank, at);
-    if (p->uncached) PN_KERNEL(pn_fence)();
+    if (p->uncached && !p->defers) PN_KERNEL(pn_fence)();
 }

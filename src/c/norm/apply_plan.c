@@ -175,7 +175,7 @@ static bool should_defer(const pn_apply_plan *p, const pn_fold_plan *fold, int64
     bool writes_plainly = args->y_dtype == PN_F32 && args->activation == PN_IDENTITY &&
                           p->is_dense && args->x != args->y &&
                           (!p->uncached || pn_has_aligned_rows(args, row_bytes(p)));
-    return is_one_tile && sums_plainly && writes_plainly && !along->step[PN_PARAM];
+    return is_one_tile && sums_plainly && writes_plainly && pn_backlog_suits_params(args, along);
 }
 
 void pn_plan_apply(pn_apply_plan *p, const pn_norm_args *args, const pn_fold_plan *fold) {

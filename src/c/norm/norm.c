@@ -76,7 +76,10 @@ static void take_unit(void *context, const pn_fold_unit *unit, const pn_totals *
     pn_apply(&n->apply, unit, &s.stats, begin, end, n->fold.chunks, s.backlog, s.for_apply);
 }
 
-static void finish(void *memory) { pn_finish_backlog(memory); }
+static void finish(void *memory) {
+    pn_finish_backlog(memory);
+    PN_KERNEL(pn_fence)();
+}
 
 static pn_fold_args fold_args(const pn_norm_args *args) {
     // With no division by the std, the mean's error counts in full, so it takes float64.

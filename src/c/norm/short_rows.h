@@ -1,7 +1,7 @@
 // The schedule of the networks' usual norms, where each group is a short, dense row of floats.
 //
-// A *batch* of rows is summed, and then written while it is in the L1 cache. The general fold
-// spends too long on each unit for batches so small, and a cold call too long on its plan.
+// A *batch* of rows is summed about zero, and written. That needs none of the fold's plan, totals
+// and checks, which cost a narrow row more than its elements do, and a cold call microseconds.
 #pragma once
 
 #include "pynorm.h"
