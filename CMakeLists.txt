@@ -33,6 +33,11 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# GCC clears and copies large structs with `rep`, which takes tens of nanoseconds to start.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
+endif()
+
 if(NOT PYNORM_SPECIALISE)
   add_compile_definitions(PN_UNSPECIALISED)
 endif()

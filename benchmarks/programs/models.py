@@ -3,7 +3,6 @@
 The first run downloads 1.3 GB of weights from Hugging Face.
 """
 
-import copy
 import importlib
 import math
 import time
@@ -86,7 +85,7 @@ def compare(load: Callable[[], tuple[Any, Run]], fuse: bool = False) -> Program:
     torch, modules = need("torch"), importlib.import_module("pynorm.torch")
     torch.manual_seed(0)
     model, run = load()
-    converted = modules.convert(copy.deepcopy(model), fuse=fuse)
+    converted = modules.convert(load()[0], fuse=fuse)  # a copy would not keep its mapped weights
     with torch.no_grad():
         expected = run(model)
         assert (run(converted) - expected).abs().max() <= TOLERANCE * expected.abs().max()

@@ -75,6 +75,23 @@ def test_threads_that_another_library_left_awake_are_used(machine):
     assert set(machine.jobs(100, 50 * US, pause=3 * MS)) == {STEADY}
 
 
+def test_a_pool_that_keeps_paying_is_trusted_until_it_is_late(machine):
+    machine.awake = True
+    machine.jobs(20, 50 * US, pause=3 * MS)
+    machine.awake = False
+    assert set(machine.jobs(20, 50 * US, pause=3 * MS)) == {STEADY}
+    machine.delay = 60 * US
+    assert machine.jobs(3, 50 * US, pause=3 * MS) == [STEADY, ALONE, ALONE]
+
+
+@pytest.mark.parametrize(("loans", "pause"), [(3, 3 * MS), (20, 30 * MS)])
+def test_a_pool_is_not_trusted_after_few_loans_or_a_long_pause(machine, loans, pause):
+    machine.awake = True
+    machine.jobs(loans, 50 * US, pause=3 * MS)
+    machine.awake = False
+    assert machine.job(50 * US, pause) == ALONE
+
+
 def test_a_slow_machine_learns_that_its_jobs_are_long(library):
     staffing = Machine(library, bytes_per_ns=3).jobs(20, 2 * MS, pause=30 * MS)
     assert staffing[0] == ALONE

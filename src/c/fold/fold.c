@@ -160,7 +160,8 @@ pn_status pn_fold(const pn_fold_plan *p, const pn_consumer *consumer) {
 
     job j = {.plan = p, .consumer = consumer};
     uintptr_t measured = 0;
-    carve_workspace(&(workspace){0}, &j, &measured);
+    workspace unused;
+    carve_workspace(&unused, &j, &measured);
     j.workspace_bytes = pn_carved_bytes(measured);
     measured = 0;
     if (split) pn_carve_totals(&measured, p->tile);

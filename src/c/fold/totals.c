@@ -4,15 +4,6 @@
 #include "fold/kernels/locate.h"
 #include "move/kernels/copy.h"
 
-pn_totals pn_carve_totals(uintptr_t *cursor, int64_t results) {
-    int64_t room = PN_TOTALS_WORDS(results) / 7;
-    pn_totals t = {0};
-    double **arrays[] = {&t.count,      &t.sum,   &t.sum_lo, &t.squares,
-                         &t.squares_lo, &t.pivot, &t.scale};
-    for (int i = 0; i < 7; i++) *arrays[i] = pn_carve(cursor, room * (int64_t)sizeof(double));
-    return t;
-}
-
 static void fill(void *array, uint64_t value, int size, int64_t results) {
     PN_KERNEL(pn_copy)(array, size, (char *)&value, 0, size, results);
 }

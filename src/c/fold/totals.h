@@ -1,6 +1,7 @@
 // What each kind of fold keeps in pn_totals, and how totals start and merge.
 #pragma once
 
+#include "core/nest.h"
 #include "fold/kernels/totals.h"
 
 typedef enum {
@@ -45,7 +46,20 @@ PN_INLINE bool pn_sums_are_scaled(pn_dtype dtype) { return dtype == PN_F64; }
 // a further vector, as minima and maxima are stored a vector at a time.
 #define PN_TOTALS_WORDS(results) (7 * (((results) + 7) / 8 * 8 + 8))
 
-pn_totals pn_carve_totals(uintptr_t *cursor, int64_t results);
+PN_INLINE pn_totals pn_carve_totals(uintptr_t *cursor, int64_t results) {
+    int64_t room = PN_TOTALS_WORDS(results) / 7;
+    double *all = pn_carve(cursor, 7 * room * (int64_t)sizeof(double));
+#define ARRAY(i) (double *)((uintptr_t)all + (uintptr_t)(i * room) * sizeof(double))
+    return (pn_totals){.count = all,
+                       .sum = ARRAY(1),
+                       .sum_lo = ARRAY(2),
+                       .squares = ARRAY(3),
+                       .squares_lo = ARRAY(4),
+                       .pivot = ARRAY(5),
+                       .scale = ARRAY(6)};
+#undef ARRAY
+}
+
 void pn_reset_pivots(pn_totals totals, int64_t results); // to a pivot of 0 and a scale of 1
 // Minima and maxima are `counted` only if elements may be left out; then count is just 0 or not.
 void pn_clear_totals(pn_totals totals, int64_t results, pn_fold_kind kind, pn_dtype dtype,

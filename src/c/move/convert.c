@@ -2,6 +2,10 @@
 #include "pynorm.h"
 
 void pn_convert(void *to, pn_dtype to_dtype, const void *from, pn_dtype dtype, int64_t count) {
+    if (to_dtype == dtype) {
+        memcpy(to, from, (size_t)(count * pn_size(dtype)));
+        return;
+    }
     if (to_dtype == PN_F32 && pn_size(dtype) <= 2) {
         PN_KERNEL(pn_load_reals_f32)(to, from, dtype, count);
         return;

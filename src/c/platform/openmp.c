@@ -9,7 +9,7 @@
 #include <omp.h>
 #include <stddef.h>
 
-enum { NANOSECONDS_BETWEEN_LOOKS = 10 * 1000 * 1000 };
+enum { NANOSECONDS_BETWEEN_LOOKS = 100 * 1000 * 1000 };
 
 bool pn_has_openmp(void) { return true; }
 

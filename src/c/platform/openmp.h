@@ -10,7 +10,7 @@ typedef struct {
     bool is_shared; // it is the whole process's runtime, as torch makes its own
 } pn_openmp;
 
-// Looking takes microseconds, so an answer serves for some milliseconds after `now`.
+// Looking takes microseconds, so an answer serves for a tenth of a second after `now`.
 pn_openmp pn_find_openmp(int64_t now);
 
 // The rest use the runtime that this thread found last.

@@ -99,8 +99,6 @@ int pn_get_num_threads(void) { return forked ? 1 : allowed_threads(pn_find_openm
 
 // ---- Choosing a team ----
 
-static bool is_never_awake(void) { return false; }
-
 // Only a first team can learn which threads to watch, so that one is tried on trust.
 static bool is_shared_team_awake(void) {
     return pn_watch_thread(caller.a_worker) != PN_THREAD_WAITING;
@@ -133,7 +131,7 @@ static pn_staffing choose_staffing(pn_openmp openmp, int64_t now, int64_t bytes,
         may_borrow &= now >= caller.next_trial;
     }
     return pn_choose_staffing(&caller.policy, now, bytes,
-                              may_borrow ? is_shared_team_awake : is_never_awake);
+                              may_borrow ? is_shared_team_awake : NULL);
 }
 
 int pn_threads_for(int64_t tasks, int64_t bytes) {

@@ -23,6 +23,10 @@ enum {
     // Another library's pool would have stalled in that library's next job, so it is given more.
     MOST_BORROWED_CREDIT = 50 * MILLISECOND,
     MOST_DEBT = 50 * MILLISECOND,
+    // Inside a model torch's threads are always awake, and asking takes a fifth as long as a norm.
+    // So after this many borrowed teams have paid, the next is taken on trust, if it follows soon.
+    TRUSTED_LOANS = 8,
+    TRUSTED_PAUSE = 20 * MILLISECOND,
     // The threads of a pool do other work between their jobs, so a crowd is remembered this long.
     CROWD_MEMORY = 100 * MILLISECOND,
 };
@@ -47,7 +51,9 @@ pn_staffing pn_choose_staffing(pn_policy *policy, int64_t now, int64_t bytes,
 
     double expected = (double)bytes * policy->time_per_byte;
     if (expected / PATIENCE < (double)-policy->account) return PN_ALONE;
-    policy->is_borrowed = policy->streak < STREAK && is_team_awake();
+    if (now - policy->last_end > TRUSTED_PAUSE) policy->paid_loans = 0;
+    policy->is_borrowed = policy->streak < STREAK && is_team_awake &&
+                          (policy->paid_loans == TRUSTED_LOANS || is_team_awake());
     if (policy->streak >= STREAK || policy->is_borrowed) return PN_STEADY_TEAM;
     return expected >= LONG_JOB ? PN_BRIEF_TEAM : PN_ALONE;
 }
@@ -63,6 +69,7 @@ static void note_work(pn_policy *policy, int64_t end, int64_t work) {
 void pn_note_alone(pn_policy *policy, int64_t start, int64_t end) {
     int64_t repaid = pn_max((end - start) / PATIENCE, (end - policy->last_end) / WALL_PATIENCE);
     note_work(policy, end, end - start);
+    policy->paid_loans = 0;
     if (policy->account < 0) policy->account = pn_min(0, policy->account + repaid);
 }
 
@@ -71,6 +78,8 @@ bool pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work) {
     // Threads that compete for memory each run slower than one would, so `work` overstates the
     // time alone. Hence a saving counts half.
     int64_t saved = work - (end - start);
+    policy->paid_loans =
+        policy->is_borrowed && saved > 0 ? (int)pn_min(policy->paid_loans + 1, TRUSTED_LOANS) : 0;
     int64_t most_credit = policy->is_borrowed ? MOST_BORROWED_CREDIT : MOST_CREDIT;
     policy->account += saved > 0 ? saved / 2 : saved;
     policy->account = pn_max(-MOST_DEBT, pn_min(policy->account, most_credit));

@@ -24,10 +24,11 @@ typedef struct {
     int64_t bytes, work; // of the latest job, as given and as measured
     double time_per_byte;
     bool is_borrowed; // the latest team was one that another library had left awake
+    int paid_loans;   // how many such teams in a row have saved time
 } pn_policy;
 
 // `bytes` is the job's cost, as for pn_threads_for. `is_team_awake` tells whether another library
-// has left the threads spinning. It takes system calls, so it is asked only if the answer matters.
+// has left the threads spinning. It takes system calls, so it is asked only if the answer matters and is in doubt. It is NULL where no team may be borrowed.
 pn_staffing pn_choose_staffing(pn_policy *policy, int64_t now, int64_t bytes,
                                bool is_team_awake(void));
 

@@ -28,7 +28,8 @@ static void store_integers(const pn_finish_args *args, bool is_mean, pn_totals t
     int bits = 8 * size, is_signed = pn_is_signed_int(args->result_dtype);
     __int128 lowest = is_signed ? -((__int128)1 << (bits - 1)) : 0;
     __int128 highest = ((__int128)1 << (bits - is_signed)) - 1;
-    double low = fmax((double)lowest, -0x1p51), high = fmin((double)highest, 0x1p51);
+    double low = size == 8 ? is_signed * -0x1p51 : (double)(int64_t)lowest;
+    double high = size == 8 ? 0x1p51 : (double)(int64_t)highest;
     if (PN_KERNEL(pn_totals_math)->round_small(t, values, results, low, high, out, size)) return;
     for (int64_t i = 0; i < results; i++) {
         __int128 exact = exact_result(args, is_mean, t, i, values[i]);

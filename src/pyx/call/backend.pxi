@@ -137,6 +137,8 @@ cdef inline bint is_for_cpu(x, backend) except -1:
     """The usual case, which then needs no Python code to choose a back end."""
     if backend is not None:
         return False
+    if is_plain_tensor(x):
+        return not x.is_cuda
     return type(x) is cnp.ndarray or (home_of(x) == "cpu" and not carries(x))
 
 

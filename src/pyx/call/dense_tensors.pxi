@@ -36,7 +36,6 @@ cdef Packing read_dense(Torch torch, tensor, Dense *dense) except *:
     if (
         capi.pn_is_float(dense.dtype)
         and dense.count
-        and not <uintptr_t>dense.data & (size - 1)
         and has_memory(tensor, dense.data, size)
         and not tensor.is_neg()
     ):
@@ -87,6 +86,11 @@ cdef inline bint takes_packing(Dense *dense, Packing packing) noexcept:
         dense.steps[axis] = step
         step *= dense.shape[axis]
     return True
+
+
+cdef inline bint is_aligned(Dense *dense) noexcept:
+    """Weights that are mapped from a safetensors file, as GPT-2's are, need not be."""
+    return not <uintptr_t>dense.data & (capi.pn_size(dense.dtype) - 1)
 
 
 cdef inline bint has_sizes(Dense *dense, int64_t *shape, int rank) noexcept:

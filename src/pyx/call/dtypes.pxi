@@ -69,8 +69,9 @@ cdef Type type_of_torch(dtype, str name) except *:
 
 cdef Type checked_dtype(dtype) except *:
     """A `dtype=` argument, as NumPy or torch spell it."""
+    cdef bint is_numpys = isinstance(dtype, (str, type, cnp.dtype))
     try:
-        parsed = None if type(dtype).__module__ == "torch" else numpy.dtype(dtype)
+        parsed = cnp.dtype(dtype) if is_numpys or type(dtype).__module__ != "torch" else None
     except (TypeError, ValueError):
         raise TypeError(f"dtype must be a float or integer dtype, not {dtype!r}") from None
     return type_of_torch(dtype, "dtype") if parsed is None else type_of(parsed, "dtype")

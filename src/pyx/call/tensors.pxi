@@ -16,7 +16,17 @@ cdef inline bint has_memory(tensor, char *data, int itemsize) except -1:
     return address >= SURELY_MEMORY or address != <uintptr_t>tensor.storage_offset() * itemsize
 
 
+# torch.Tensor, once a call has seen one. `Torch` holds the reference.
+cdef PyTypeObject *known_tensor_type = NULL
+
+
+cdef inline bint is_plain_tensor(value) noexcept:
+    return (<PyObject *>value).ob_type == known_tensor_type
+
+
 cpdef bint is_tensor(value) except -1:
+    if is_plain_tensor(value):
+        return True
     torch = modules.get("torch")
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
 
@@ -33,7 +43,9 @@ cdef class Torch:
     cdef TensorFactory factory  # None in such a torch too
 
     def __init__(self, bint use_dlpack=True):
+        global known_tensor_type
         self.module = torch = modules["torch"]
+        known_tensor_type = <PyTypeObject *>torch.Tensor
         self.tensor_type, self.parameter_type = torch.Tensor, torch.nn.Parameter
         self.is_grad_enabled, self.is_tracing = torch.is_grad_enabled, torch._C._is_tracing
         self.has_transforms = torch._C._are_functorch_transforms_active

@@ -120,6 +120,7 @@ def quick_backward(dy, x, weight, bias, tuple settings, bytes stats, /):
         take_settings(&norm, torch, x, weight, bias, settings)
         and read_dense(torch, dy, &incoming) == norm.x.packing
         and incoming.dtype == norm.x.dtype
+        and is_aligned(&incoming)
         and has_sizes(&incoming, norm.x.shape, norm.x.rank)
     ):
         return None
@@ -147,7 +148,7 @@ cdef bint plan_dense(DenseNorm *norm, Torch torch, weight, bias, eps, activation
     cdef gradient_capi.pn_gradient_args *args = &norm.args
     cdef Dense *x = &norm.x
     cdef int i, first_axis = 1, axes = 1  # those of the parameters
-    if x.packing != CONTIGUOUS and x.packing != CHANNELS_LAST:
+    if x.packing != CONTIGUOUS and x.packing != CHANNELS_LAST or not is_aligned(x):
         return False
     memset(args, 0, sizeof(args[0]))
     args.x, args.dtype = x.data, x.dtype
@@ -204,12 +205,12 @@ cdef inline int64_t bytes_of_means(DenseNorm *norm) noexcept:
     return args.samples * in_sample * capi.pn_size(args.real)
 
 
-cdef inline bint needs_widening(Dense *parameter, pn_dtype real) noexcept:
-    return parameter.data != NULL and parameter.dtype != real
+cdef inline bint needs_a_copy(Dense *parameter, pn_dtype real) noexcept:
+    return parameter.data != NULL and (parameter.dtype != real or not is_aligned(parameter))
 
 
 cdef inline void *as_real(Dense *parameter, pn_dtype real, double *room) noexcept:
-    if not needs_widening(parameter, real):
+    if not needs_a_copy(parameter, real):
         return parameter.data
     capi.pn_convert(room, real, parameter.data, parameter.dtype, parameter.count)
     return room
@@ -266,7 +267,7 @@ cdef object run_dense(DenseNorm *norm, Torch torch, char *stats):
         args.saved_mean, args.saved_rstd = stats, stats + bytes_of_means(norm)
     y = new_dense(torch, &norm.x, &args.y)
     args.weight, args.bias = norm.weight.data, norm.bias.data
-    if needs_widening(&norm.weight, args.real) or needs_widening(&norm.bias, args.real):
+    if needs_a_copy(&norm.weight, args.real) or needs_a_copy(&norm.bias, args.real):
         room = new_doubles(2 * norm.args.channels)
         args.weight = as_real(&norm.weight, args.real, room)
         args.bias = as_real(&norm.bias, args.real, room + norm.args.channels)
