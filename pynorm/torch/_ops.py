@@ -52,7 +52,7 @@ def run(
     if torch.compiler.is_compiling() or _has_modes():
         return _as_op(x, weight, bias, kind, size, eps, activation)
     if is_recorded:
-        return _Differentiable.apply(x, weight, bias, (kind, size, eps, activation))
+        return _Differentiable.apply(x, weight, bias, (kind, size, eps, activation), None)
     return _forward(x, weight, bias, (kind, size, eps, activation))
 
 
@@ -195,17 +195,23 @@ def _gradients(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor | None, bias: Tensor | None, settings: _Settings
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        settings: _Settings,
+        done: tuple[Tensor, bytes | None] | None,
     ) -> Tensor:
+        """`done` is y and its statistics, if the caller has them already."""
         ctx.save_for_backward(x, weight, bias)
         ctx.settings = settings
-        quick = _native.quick_forward(x, weight, bias, settings, True)
-        y, ctx.stats = quick or (_forward(x, weight, bias, settings), None)
+        done = done or _native.quick_forward(x, weight, bias, settings, True)
+        y, ctx.stats = done or (_forward(x, weight, bias, settings), None)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        return (*_gradients(ctx, dy), None)
+        return (*_gradients(ctx, dy), None, None)
 
 
 # For calls that the compiled checks have passed. Function.apply adds only what torch.func needs.

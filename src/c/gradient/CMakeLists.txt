@@ -1,5 +1,6 @@
 pynorm_feature(
   SOURCES
+    blocks.c
     gradient.c
     groups.c
     rows.c

@@ -1,7 +1,5 @@
 // A norm's gradients. On data far from zero a mean that the forward pass saved is too coarse, and
 // the statistics are found again from x.
-#include <math.h>
-
 #include "core/schedule.h"
 #include "gradient/job.h"
 
@@ -33,29 +31,12 @@ pn_gradient_tile pn_gradient_tile_at(const pn_gradient_job *job, int64_t first, 
                               .pitch = pitch * size,
                               .dtype = args->dtype,
                               .activation = args->activation,
+                              .is_plain = job->is_plain,
                               .terms = {.scale = pn_real_at(args, n->scale, group),
                                         .minus_pivot = pn_real_at(args, n->minus_pivot, group),
                                         .factor = pn_real_at(args, n->factor, group),
                                         .offset = pn_real_at(args, n->offset, group),
                                         .rstd = pn_real_at(args, n->rstd, group)}};
-}
-
-static pn_status sum_into(double *out, const void *x, pn_dtype dtype, const pn_nest *nest) {
-    if (!out) return PN_OK;
-    pn_finish_args finish = {.op = PN_SUM, .x_dtype = dtype, .result_dtype = PN_F64, .result = out};
-    return pn_reduce(&(pn_reduce_args){.nest = nest, .x = x, .finish = finish});
-}
-
-pn_status pn_add_blocks(const pn_gradient_args *args, const void *g, const void *gn, pn_dtype dtype,
-                        int64_t blocks, int64_t pitch) {
-    pn_nest nest;
-    loop loops[] = {{1, 0, 0},
-                    {args->layout == PN_ROWS ? args->samples : 1, blocks * pitch, args->channels},
-                    {blocks, pitch, 0},
-                    {args->channels, 1, 1}};
-    nest_of(&nest, loops, pn_size(dtype));
-    pn_status status = sum_into(args->dweight, gn, dtype, &nest);
-    return status == PN_OK ? sum_into(args->dbias, g, dtype, &nest) : status;
 }
 
 static pn_status find_normalisers(const pn_gradient_args *a, const pn_normalisers *out) {
@@ -86,34 +67,50 @@ static int64_t count_groups(const pn_gradient_args *args) {
 
 // A rounded mean moves the normalised x by up to |mean| * rstd * 2^-24. So a mean within 8 stds of
 // zero costs under 5e-7. An rstd in this range needs no scale, and a NaN fails the tests.
-PN_INLINE bool take_saved(const pn_gradient_args *args, pn_normalisers out, pn_dtype real) {
-    const void *means = args->mean, *rstds = args->rstd;
-    for (int64_t i = 0, groups = count_groups(args); i < groups; i++) {
-        double mean = pn_get_real(means, i, real), rstd = pn_get_real(rstds, i, real);
-        if (!(fabs(mean * rstd) <= 8 && rstd >= 0x1p-60 && rstd <= 0x1p60)) return false;
-        pn_set_real(out.scale, i, 1, real), pn_set_real(out.minus_pivot, i, -mean, real);
-        pn_set_real(out.factor, i, rstd, real), pn_set_real(out.offset, i, 0, real);
-        pn_set_real(out.rstd, i, rstd, real);
+#define TAKE_STATISTICS(name, real)                                                                \
+    static bool name(const real *mean, const real *rstd, int64_t groups, pn_normalisers out) {     \
+        int are_coarse = 0;                                                                        \
+        for (int64_t i = 0; i < groups; i++) {                                                     \
+            real distance = mean[i] * rstd[i];                                                     \
+            are_coarse |= !((distance <= 8) & (distance >= -8) & (rstd[i] >= (real)0x1p-60) &      \
+                            (rstd[i] <= (real)0x1p60));                                            \
+        }                                                                                          \
+        if (are_coarse) return false;                                                              \
+        for (int64_t i = 0; i < groups; i++) ((real *)out.minus_pivot)[i] = -mean[i];              \
+        for (int64_t i = 0; i < groups; i++) ((real *)out.scale)[i] = 1;                           \
+        memset(out.offset, 0, (size_t)groups * sizeof(real));                                      \
+        memcpy(out.factor, rstd, (size_t)groups * sizeof(real));                                   \
+        memmove(out.rstd, rstd, (size_t)groups * sizeof(real));                                    \
+        return true;                                                                               \
     }
-    return true;
+TAKE_STATISTICS(take_floats, float)
+TAKE_STATISTICS(take_doubles, double)
+
+static bool take_statistics(pn_gradient_job *job, const void *mean, const void *rstd) {
+    int64_t groups = count_groups(job->args);
+    return job->is_plain = job->args->real == PN_F32
+                               ? take_floats(mean, rstd, groups, job->normalisers)
+                               : take_doubles(mean, rstd, groups, job->normalisers);
 }
 
-static pn_status get_normalisers(const pn_gradient_args *args, const pn_normalisers *out) {
-    if (args->mean &&
-        (args->real == PN_F32 ? take_saved(args, *out, PN_F32) : take_saved(args, *out, PN_F64))) {
+static pn_status get_normalisers(pn_gradient_job *job) {
+    const pn_gradient_args *args = job->args;
+    if (args->mean && take_statistics(job, args->mean, args->rstd)) {
         pn_note_schedule("gradient from saved statistics");
         return PN_OK;
     }
-    return find_normalisers(args, out);
+    pn_status status = find_normalisers(args, &job->normalisers);
+    if (status == PN_OK) take_statistics(job, job->normalisers.mean, job->normalisers.rstd);
+    return status;
 }
 
 // Returns the memory of the ones and the zeros.
 static void *carve(pn_gradient_job *job, int64_t parameters, uintptr_t *cursor) {
     const pn_gradient_args *args = job->args;
     int64_t groups = count_groups(args);
-    void *arrays[5];
-    for (int i = 0; i < 5; i++) arrays[i] = pn_carve(cursor, groups * pn_size(args->real));
-    job->normalisers = (pn_normalisers){arrays[0], arrays[1], arrays[2], arrays[3], arrays[4]};
+    void *arrays[6];
+    for (int i = 0; i < 6; i++) arrays[i] = pn_carve(cursor, groups * pn_size(args->real));
+    job->normalisers = (pn_normalisers){arrays[0], arrays[1], arrays[2], arrays[3], arrays[4], arrays[5]};
     return pn_carve(cursor, 2 * parameters * pn_size(args->real));
 }
 
@@ -135,7 +132,7 @@ pn_status pn_gradient(const pn_gradient_args *args) {
     if (!args->bias && !is_rows) memset(zeros, 0, (size_t)(parameters * pn_size(args->real)));
     job.weight = args->weight ? args->weight : ones, job.bias = args->bias ? args->bias : zeros;
 
-    pn_status status = get_normalisers(args, &job.normalisers);
+    pn_status status = get_normalisers(&job);
     if (status == PN_OK)
         status = is_rows                     ? pn_differentiate_each_row(&job)
                  : pn_has_small_planes(args) ? pn_differentiate_small_planes(&job)

@@ -9,6 +9,7 @@
 typedef struct {
     const pn_gradient_args *args;
     pn_normalisers normalisers; // of each group, or under PN_ROWS of each row
+    bool is_plain;              // as in pn_gradient_tile
     const void *weight, *bias;  // ones and zeros where the call has none
     int64_t work;               // as pn_threads_for counts it
 } pn_gradient_job;
@@ -28,7 +29,7 @@ pn_gradient_tile pn_gradient_tile_at(const pn_gradient_job *job, int64_t first, 
 
 // Adds up blocks of sums of g and of g * n, and so gives those of dbias and dweight that the call
 // wants. Each array is (blocks, pitch), and under PN_ROWS has that for each sample.
-pn_status pn_add_blocks(const pn_gradient_args *args, const void *g, const void *gn, pn_dtype dtype,
+void pn_add_blocks(const pn_gradient_args *args, const void *g, const void *gn, pn_dtype dtype,
                         int64_t blocks, int64_t pitch);
 
 bool pn_has_small_planes(const pn_gradient_args *args);

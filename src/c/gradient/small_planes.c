@@ -95,7 +95,7 @@ pn_status pn_differentiate_small_planes(const pn_gradient_job *job) {
     s.gn = s.g + sums, s.scratch = (char *)(s.gn + sums);
 
     pn_parallel_balanced(s.blocks * s.slices, threads, job->work, run_tasks, &s);
-    pn_status status = pn_add_blocks(args, s.g, s.gn, PN_F64, s.blocks, args->channels);
+    pn_add_blocks(args, s.g, s.gn, PN_F64, s.blocks, args->channels);
     free(s.g);
-    return status;
+    return PN_OK;
 }

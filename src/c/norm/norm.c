@@ -142,6 +142,7 @@ static void take_normalisers(void *context, const pn_fold_unit *unit, const pn_t
     save(n, unit, n->normalisers->factor, s.stats.factor);
     save(n, unit, n->normalisers->offset, s.stats.offset);
     save(n, unit, n->normalisers->rstd, s.rstd);
+    save(n, unit, n->normalisers->mean, s.mean);
 }
 
 pn_status pn_find_normalisers(const pn_norm_args *args, const pn_normalisers *out) {

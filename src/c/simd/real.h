@@ -34,3 +34,16 @@ PN_INLINE vf64 widened_sums(vreal sums) {
     return sums;
 #endif
 }
+
+#if PN_VECTOR_BYTES == 32
+// The sum of each vector's lanes. It takes two roundings in float32.
+PN_INLINE vf64 sums_of_lanes(vreal a, vreal b, vreal c, vreal d) {
+    vreal ab = v_add_pairs(a, b), cd = v_add_pairs(c, d);
+#if PN_REAL_BITS == 32
+    return widened_sums(v_add_pairs(ab, cd));
+#else
+    return v_add(v_from_bits(vi_join(v_bits(ab), v_bits(cd), 0)),
+                 v_from_bits(vi_join(v_bits(ab), v_bits(cd), 1)));
+#endif
+}
+#endif

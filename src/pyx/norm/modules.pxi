@@ -27,7 +27,8 @@ cdef struct DenseNorm:
 
 # ---- Calls from a model ----
 #
-# `record(x, weight, bias, settings)` runs a call that needs gradients. It may be None.
+# `record(x, weight, bias, settings, (y, stats))` tells autograd of a call that needs gradients, and
+# returns y. It may be None.
 
 
 cpdef object quick_rows(x, shape, weight, bias, eps, bint subtracts_mean, record):
@@ -93,7 +94,8 @@ cdef object offer(DenseNorm *norm, x, weight, bias, eps, activation, tuple last_
         return run_dense(norm, torch, NULL)
     if record is None:
         return None
-    return record(x, weight, bias, (KINDS[<int>norm.kind], norm.size, norm.args.eps, activation))
+    settings = KINDS[<int>norm.kind], norm.size, norm.args.eps, activation
+    return record(x, weight, bias, settings, run_saving_stats(norm, torch))
 
 
 # ---- Calls from autograd, and from torch.ops.pynorm ----
@@ -105,10 +107,7 @@ def quick_forward(x, weight, bias, tuple settings, bint saves_stats, /):
     cdef DenseNorm norm
     if not take_settings(&norm, torch, x, weight, bias, settings):
         return None
-    if not saves_stats:
-        return run_dense(&norm, torch, NULL), None
-    cdef bytes stats = PyBytes_FromStringAndSize(NULL, 2 * bytes_of_means(&norm))
-    return run_dense(&norm, torch, stats), stats
+    return run_saving_stats(&norm, torch) if saves_stats else (run_dense(&norm, torch, NULL), None)
 
 
 def quick_backward(dy, x, weight, bias, tuple settings, bytes stats, /):
@@ -281,6 +280,11 @@ cdef object run_dense(DenseNorm *norm, Torch torch, char *stats):
         free(room)
     succeeded(status)
     return y
+
+
+cdef tuple run_saving_stats(DenseNorm *norm, Torch torch):
+    cdef bytes stats = PyBytes_FromStringAndSize(NULL, 2 * bytes_of_means(norm))
+    return run_dense(norm, torch, stats), stats
 
 
 cdef tuple differentiate_dense(DenseNorm *norm, Torch torch):

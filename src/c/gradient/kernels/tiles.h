@@ -25,6 +25,7 @@ typedef struct {
     pn_dtype dtype;
     pn_activation activation;
     pn_gradient_terms terms;
+    bool is_plain; // every scale is 1, and every offset 0
 } pn_gradient_tile;
 
 // Past this many rows, sums down a column in the kernel's precision could pass their error bound.

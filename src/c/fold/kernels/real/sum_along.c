@@ -41,17 +41,6 @@ PN_INLINE int64_t sum_halves(const pn_tile *t, const pn_sums *out, variant k) {
 
 // ---- Narrow rows ----
 
-// The sum of each vector's lanes. It takes two roundings in float32.
-PN_INLINE vf64 sums_of_lanes(vreal a, vreal b, vreal c, vreal d) {
-    vreal ab = v_add_pairs(a, b), cd = v_add_pairs(c, d);
-#if PN_REAL_BITS == 32
-    return widened_sums(v_add_pairs(ab, cd));
-#else
-    return v_add(v_from_bits(vi_join(v_bits(ab), v_bits(cd), 0)),
-                 v_from_bits(vi_join(v_bits(ab), v_bits(cd), 1)));
-#endif
-}
-
 #define EACH_ROW(r) _Pragma("GCC unroll 4") for (int r = 0; r < n; r++)
 
 enum { STRETCH = STEPS_PER_FLUSH * LANES };

@@ -8,6 +8,7 @@
 typedef struct {
     pn_dtype dtype;
     bool is_activated;
+    bool is_plain; // as in the tile; beside an activation that would gain little
 } variant;
 
 typedef struct {
@@ -65,11 +66,6 @@ PN_INLINE vbatch slopes(vbatch z, int n, pn_activation activation) {
 
 // ---- Reading and writing ----
 
-// Not fused, as NEON would first have to copy the addend, and an in-order core wait for the copy.
-PN_INLINE vreal times_plus(vreal v, vreal factor, vreal term) {
-    return v_add(v_mul(v, factor), term);
-}
-
 // Where one or two vectors lie in a tile, in bytes, and how many lanes of each are used.
 typedef struct {
     int64_t first, apart;
@@ -92,8 +88,11 @@ PN_INLINE pair read_pair(const pn_gradient_tile *t, span s, terms a, terms b, va
 #define TERM(name) (i ? b.name : a.name)
     EACH_VECTOR(i) p.n.at[i] = v_load(t->x + s.first + i * s.apart, k.dtype, s.count);
     EACH_VECTOR(i) p.g.at[i] = v_load(t->dy + s.first + i * s.apart, k.dtype, s.count);
-    EACH_VECTOR(i) p.n.at[i] = times_plus(p.n.at[i], TERM(scale), TERM(minus_pivot));
-    EACH_VECTOR(i) p.n.at[i] = times_plus(p.n.at[i], TERM(factor), TERM(offset));
+    if (!k.is_plain) EACH_VECTOR(i) p.n.at[i] = v_mul(p.n.at[i], TERM(scale));
+    EACH_VECTOR(i) p.n.at[i] = v_add(p.n.at[i], TERM(minus_pivot));
+    EACH_VECTOR(i) p.n.at[i] = v_mul(p.n.at[i], TERM(factor));
+    // Not fused, as NEON would first have to copy the offset.
+    if (!k.is_plain) EACH_VECTOR(i) p.n.at[i] = v_add(p.n.at[i], TERM(offset));
     if (s.count != LANES)
         EACH_VECTOR(i) p.n.at[i] = v_keep(p.n.at[i], vi_first_bytes(s.count * (int)sizeof(real)));
     if (!k.is_activated) return p;
@@ -118,9 +117,9 @@ PN_INLINE pair read_and_keep(const pn_gradient_tile *t, span s, terms c, variant
 PN_INLINE void write_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
     int n = 1 + s.is_pair;
     pair p = read_pair(t, s, a, b, k);
-    EACH_VECTOR(i) p.g.at[i] = times_plus(p.g.at[i], TERM(weight), TERM(minus_mean));
+    EACH_VECTOR(i) p.g.at[i] = v_fma(p.g.at[i], TERM(weight), TERM(minus_mean));
     EACH_VECTOR(i) p.g.at[i] = v_fma(p.n.at[i], TERM(minus_slope), p.g.at[i]);
-    EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], TERM(rstd));
+    EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], k.is_plain ? TERM(factor) : TERM(rstd));
 #undef TERM
     store_pair(t, s, p.g, k);
 }
@@ -168,16 +167,21 @@ PN_INLINE vf64 flushed(vf64 total, vbatch sums) {
 // ---- Specialising ----
 
 // Runs `call(tile, ..., variant)` on a copy of the tile, which stores to dx cannot alias.
-#define FOR_DTYPE(call, tile, is_activated, ...)                                                   \
+#define FOR_DTYPE(call, tile, is_activated, is_plain, ...)                                         \
     (PN_REAL_BITS == 32 && (tile).dtype == PN_F16                                                  \
-         ? call(tile, ##__VA_ARGS__, (variant){PN_F16, is_activated})                              \
+         ? call(tile, ##__VA_ARGS__, (variant){PN_F16, is_activated, is_plain})                    \
      : PN_REAL_BITS == 32 && (tile).dtype == PN_BF16                                               \
-         ? call(tile, ##__VA_ARGS__, (variant){PN_BF16, is_activated})                             \
-         : call(tile, ##__VA_ARGS__, (variant){PN_REAL, is_activated}))
+         ? call(tile, ##__VA_ARGS__, (variant){PN_BF16, is_activated, is_plain})                   \
+         : call(tile, ##__VA_ARGS__, (variant){PN_REAL, is_activated, is_plain}))
+
+// Float64 is too rare to be worth the plain copies.
+#define FOR_UNACTIVATED(call, tile, ...)                                                           \
+    (PN_REAL_BITS == 32 && (tile).is_plain ? FOR_DTYPE(call, tile, false, true, ##__VA_ARGS__)     \
+                                           : FOR_DTYPE(call, tile, false, false, ##__VA_ARGS__))
 
 #define FOR_VARIANT(call, tile, ...)                                                               \
-    ((tile).activation == PN_IDENTITY ? FOR_DTYPE(call, tile, false, ##__VA_ARGS__)                \
-                                      : FOR_DTYPE(call, tile, true, ##__VA_ARGS__))
+    ((tile).activation == PN_IDENTITY ? FOR_UNACTIVATED(call, tile, ##__VA_ARGS__)                 \
+                                      : FOR_DTYPE(call, tile, true, false, ##__VA_ARGS__))
 
 // The tile as the second pass sees it.
 PN_INLINE pn_gradient_tile with_kept_g(pn_gradient_tile t) {
