@@ -62,13 +62,16 @@ PN_INLINE void write_tile(pn_gradient_tile t, variant k) {
     EACH_STRIP(write_strip, k)
 }
 
+VARIANTS(summer, pn_pixel_summer, sum_tile, (const pn_gradient_tile *t, void *g, void *gn), g, gn)
+VARIANTS(writer, pn_gradient_writer, write_tile, (const pn_gradient_tile *t))
+
 void PN_DEFINE_REAL_KERNEL(pn_sum_pixels)(const pn_gradient_tile *tile, void *g, void *gn) {
     size_t bytes = (size_t)pn_round_up(tile->width, LANES) * sizeof(real);
     memset(g, 0, bytes), memset(gn, 0, bytes);
-    FOR_VARIANT(sum_tile, *tile, g, gn);
+    summer(tile)(tile, g, gn);
 }
 
 void PN_DEFINE_REAL_KERNEL(pn_write_pixels)(const pn_gradient_tile *tile) {
     pn_gradient_tile t = with_kept_g(*tile);
-    FOR_VARIANT(write_tile, t);
+    writer(&t)(&t);
 }

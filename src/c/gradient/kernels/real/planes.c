@@ -1,34 +1,73 @@
 // Channels first: each row is one channel of one group.
 #include "gradient/kernels/real/terms.h"
 
-PN_INLINE terms in_plane(terms c, const pn_gradient_tile *t, int64_t row) {
-    c.weight = repeated(t->terms.weight, row), c.bias = repeated(t->terms.bias, row);
+// The tile's first row is the current one, which leaves the loops few indices to keep.
+PN_INLINE void next_plane(pn_gradient_tile *t) {
+    t->x += t->pitch, t->dy += t->pitch, t->dx += t->pitch;
+    t->terms.weight = (const real *)t->terms.weight + 1;
+    t->terms.bias = (const real *)t->terms.bias + 1;
+}
+
+PN_INLINE terms in_plane(terms c, const pn_gradient_tile *t) {
+    c.weight = repeated(t->terms.weight, 0), c.bias = repeated(t->terms.bias, 0);
     return c;
 }
 
-// Of elements [i, end) of a row.
-PN_INLINE row_sums sum_run(const pn_gradient_tile *t, int64_t row, int64_t i, int64_t end, terms c,
-                           variant k) {
-    row_sums s = no_row_sums();
-    for (; i + 2 * LANES <= end; i += 2 * LANES)
-        s = add_pair(s, read_and_keep(t, along(t, row, i, 2, LANES, k), c, k), 2);
-    for (; i < end; i += LANES) {
-        int count = (int)pn_min(LANES, end - i);
-        s = add_pair(s, read_and_keep(t, along(t, row, i, 1, count, k), c, k), 1);
-    }
+// A plane is whole pairs of vectors, and then its *end*: one or two more. The last vector ends with
+// the plane, and so may overlap the one before. A plane narrower than a vector is only an end.
+typedef struct {
+    int64_t start; // in elements
+    span place;
+    vint unseen; // the lanes of the last vector that no other has
+} plane_end;
+
+PN_INLINE plane_end end_of_planes(int64_t width, variant k) {
+    int64_t start = (width - 1) & -(2 * LANES), last = pn_max(width - LANES, 0);
+    int size = pn_size(k.dtype), seen = width < LANES ? 0 : (int)(-width & (LANES - 1));
+    bool is_pair = width - start > LANES;
+    return (plane_end){start,
+                       {(is_pair ? start : last) * size, (last - start) * size, is_pair,
+                        (int)pn_min(width, LANES)},
+                       vi_and_not(vi_ones(), vi_first_bytes(seen * (int)sizeof(real)))};
+}
+
+// With its form as constants.
+PN_INLINE span as_pair(span s) { return (span){s.first, s.apart, true, LANES}; }
+PN_INLINE span as_single(span s) { return (span){s.first, 0, false, s.count}; }
+
+// ---- The first pass ----
+
+PN_INLINE row_sums sum_pairs(row_sums s, const pn_gradient_tile *t, int64_t i, int64_t end, terms c,
+                             variant k) {
+    for (; i < end; i += 2 * LANES)
+        s = add_pair(s, read_and_keep(t, along(t, 0, i, 2, LANES, k), c, k), 2);
     return s;
+}
+
+PN_INLINE row_sums sum_end(const pn_gradient_tile *t, const plane_end *end, terms c, variant k) {
+    if (!end->place.is_pair) {
+        pair p = read_and_keep(t, as_single(end->place), c, k);
+        vreal g = v_keep(p.g.at[0], end->unseen);
+        return (row_sums){{{g, v_set(0)}}, {{v_mul(g, p.n.at[0]), v_set(0)}}};
+    }
+    pair p = read_and_keep(t, as_pair(end->place), c, k);
+    p.g.at[1] = v_keep(p.g.at[1], end->unseen);
+    return (row_sums){p.g, {{v_mul(p.g.at[0], p.n.at[0]), v_mul(p.g.at[1], p.n.at[1])}}};
 }
 
 PN_INLINE void sum_tile(pn_gradient_tile t, double *g, double *gn, int64_t step, variant k) {
     enum { RUN = PAIRS_PER_FLUSH * 2 * LANES };
-    for (int64_t r = 0; r < t.rows; r++) {
-        terms c = in_plane(group_terms(&t.terms, 0), &t, r);
+    const plane_end end = end_of_planes(t.width, k);
+    for (int64_t r = 0; r < t.rows; r++, next_plane(&t)) {
+        terms c = in_plane(group_terms(&t.terms, 0), &t);
         vf64 g_total = vf64_set(0), gn_total = g_total;
-        for (int64_t i = 0; i < t.width; i += RUN) {
-            row_sums s = sum_run(&t, r, i, pn_min(t.width, i + RUN), c, k);
+        for (int64_t i = 0; i < end.start; i += RUN) {
+            row_sums s = sum_pairs(no_row_sums(), &t, i, pn_min(end.start, i + RUN), c, k);
             g_total = flushed(g_total, s.g), gn_total = flushed(gn_total, s.gn);
         }
-        g[r * step] = vf64_sum_lanes(g_total), gn[r * step] = vf64_sum_lanes(gn_total);
+        row_sums s = sum_end(&t, &end, c, k);
+        g[r * step] = vf64_sum_lanes(flushed(g_total, s.g));
+        gn[r * step] = vf64_sum_lanes(flushed(gn_total, s.gn));
     }
 }
 
@@ -38,62 +77,73 @@ _Static_assert(PN_LANE_SUM_BYTES == 2 * sizeof(vreal), "a vector each for g and 
 PN_INLINE vreal add_plane(vreal of_group, real *lanes, vbatch sums, vreal weight) {
     vreal sum = v_add(sums.at[0], sums.at[1]);
     v_store(lanes, v_add(by_column(lanes, 0, LANES), sum), PN_REAL, LANES);
-    return v_add(of_group, v_mul(sum, weight));
+    return v_fma(sum, weight, of_group);
 }
 
 PN_INLINE void sum_small_tile(pn_gradient_tile t, real *lanes, real *minus_mean, real *minus_slope,
                               variant k) {
-    double minus_share = -1 / (double)(t.rows * t.width);
-    for (int64_t group = 0, r = 0; group < t.groups; group++) {
+    const plane_end end = end_of_planes(t.width, k);
+    vf64 minus_share = vf64_set(-1 / (double)(t.rows * t.width));
+    for (int64_t group = 0; group < t.groups; group++) {
         terms c = group_terms(&t.terms, group);
-        vf64 g_total = vf64_set(0), gn_total = g_total;
-        for (int64_t group_end = r + t.rows; r < group_end;) {
+        vf64 totals = vf64_set(0);
+        for (int64_t done = 0; done < t.rows; done += PAIRS_PER_FLUSH) {
             vreal g = v_set(0), gn = g;
-            for (int64_t end = pn_min(group_end, r + PAIRS_PER_FLUSH); r < end; r++) {
-                c = in_plane(c, &t, r);
-                row_sums s = sum_run(&t, r, 0, t.width, c, k);
-                g = add_plane(g, lanes + 2 * r * LANES, s.g, c.weight);
-                gn = add_plane(gn, lanes + (2 * r + 1) * LANES, s.gn, c.weight);
+            const real *last = lanes + pn_min(t.rows - done, PAIRS_PER_FLUSH) * 2 * LANES;
+            for (; lanes < last; lanes += 2 * LANES, next_plane(&t)) {
+                c = in_plane(c, &t);
+                row_sums s = sum_pairs(sum_end(&t, &end, c, k), &t, 0, end.start, c, k);
+                g = add_plane(g, lanes, s.g, c.weight);
+                gn = add_plane(gn, lanes + LANES, s.gn, c.weight);
             }
-            g_total = v_add(g_total, widened_sums(g)), gn_total = v_add(gn_total, widened_sums(gn));
+            totals = v_add(totals, sums_of_lanes(g, gn, g, gn));
         }
-        minus_mean[group] = (real)(vf64_sum_lanes(g_total) * minus_share);
-        minus_slope[group] = (real)(vf64_sum_lanes(gn_total) * minus_share);
+        real means[4];
+        vf64_store(means, v_mul(totals, minus_share), PN_REAL, 4);
+        minus_mean[group] = means[0], minus_slope[group] = means[1];
     }
 }
 
-PN_INLINE void write_plane(const pn_gradient_tile *t, int64_t row, terms c, variant k) {
-    int64_t i = 0;
-    for (; i + 2 * LANES <= t->width; i += 2 * LANES)
-        write_pair(t, along(t, row, i, 2, LANES, k), c, c, k);
-    // A whole vector that overlaps the one before is quicker than part of one. Where g was kept in
-    // dx, that one has overwritten it.
-    bool may_overlap = t->width >= LANES && t->dy != t->dx;
-    for (; i < t->width; i += LANES) {
-        int64_t at = may_overlap ? pn_min(i, t->width - LANES) : i;
-        write_pair(t, along(t, row, at, 1, (int)pn_min(LANES, t->width - at), k), c, c, k);
-    }
+// ---- The second pass ----
+
+// The end is computed first, since g may lie in dx, where the pairs overwrite it.
+PN_INLINE void write_plane(const pn_gradient_tile *t, span end, int64_t end_start, terms c,
+                           variant k) {
+    vbatch last = dx_of_pair(t, end, c, c, k);
+    for (int64_t i = 0; i < end_start; i += 2 * LANES)
+        write_pair(t, along(t, 0, i, 2, LANES, k), c, c, k);
+    store_pair(t, end, last, k);
 }
 
 PN_INLINE void write_tile(pn_gradient_tile t, variant k) {
     if (k.is_activated && k.dtype == PN_REAL) return; // with_kept_g has removed the activation
+    const plane_end end = end_of_planes(t.width, k);
     for (int64_t group = 0; group < t.groups; group++) {
         terms c = group_terms(&t.terms, group);
         c.minus_mean = repeated(t.terms.minus_mean, group);
         c.minus_slope = repeated(t.terms.minus_slope, group);
-        for (int64_t r = group * t.rows; r < (group + 1) * t.rows; r++)
-            write_plane(&t, r, in_plane(c, &t, r), k);
+        for (int64_t r = 0; end.place.is_pair && r < t.rows; r++, next_plane(&t))
+            write_plane(&t, as_pair(end.place), end.start, in_plane(c, &t), k);
+        for (int64_t r = 0; !end.place.is_pair && r < t.rows; r++, next_plane(&t))
+            write_plane(&t, as_single(end.place), end.start, in_plane(c, &t), k);
     }
 }
 
+VARIANTS(summer, pn_plane_summer, sum_tile,
+         (const pn_gradient_tile *t, double *g, double *gn, int64_t step), g, gn, step)
+VARIANTS(small_summer, pn_small_plane_summer, sum_small_tile,
+         (const pn_gradient_tile *t, void *lanes, void *minus_mean, void *minus_slope), lanes,
+         minus_mean, minus_slope)
+VARIANTS(writer, pn_gradient_writer, write_tile, (const pn_gradient_tile *t))
+
 void PN_DEFINE_REAL_KERNEL(pn_sum_planes)(const pn_gradient_tile *tile, double *g, double *gn,
                                           int64_t step) {
-    FOR_VARIANT(sum_tile, *tile, g, gn, step);
+    summer(tile)(tile, g, gn, step);
 }
 
 void PN_DEFINE_REAL_KERNEL(pn_sum_small_planes)(const pn_gradient_tile *tile, void *lanes,
                                                 void *minus_mean, void *minus_slope) {
-    FOR_VARIANT(sum_small_tile, *tile, lanes, minus_mean, minus_slope);
+    small_summer(tile)(tile, lanes, minus_mean, minus_slope);
 }
 
 void PN_DEFINE_REAL_KERNEL(pn_add_lanes)(const void *lanes, int64_t rows, double *g, double *gn) {
@@ -105,5 +155,5 @@ void PN_DEFINE_REAL_KERNEL(pn_add_lanes)(const void *lanes, int64_t rows, double
 
 void PN_DEFINE_REAL_KERNEL(pn_write_planes)(const pn_gradient_tile *tile) {
     pn_gradient_tile t = with_kept_g(*tile);
-    FOR_VARIANT(write_tile, t);
+    writer(&t)(&t);
 }

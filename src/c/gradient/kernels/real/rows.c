@@ -69,17 +69,21 @@ PN_INLINE void differentiate_band(const pn_gradient_tile *t, int64_t r, int n, b
     if (i < t->width) write_column(t, &rows, i, (int)(t->width - i) & (LANES - 1), k);
 }
 
-PN_INLINE void differentiate_tile(pn_gradient_tile t, bool subtracts_mean, columns to, variant k) {
+PN_INLINE void differentiate_tile(pn_gradient_tile t, bool subtracts_mean, real *g, real *gn, variant k) {
+    if (k.is_activated) return; // these norms have none
+    columns to = {g, gn};
     int64_t r = 0;
     for (; r + 2 <= t.rows; r += 2) differentiate_band(&t, r, 2, subtracts_mean, to, k);
     if (r < t.rows) differentiate_band(&t, r, 1, subtracts_mean, to, k);
 }
+
+VARIANTS(differentiator, pn_row_differentiator, differentiate_tile,
+         (const pn_gradient_tile *t, bool subtracts_mean, void *g, void *gn), subtracts_mean, g, gn)
 
 void PN_DEFINE_REAL_KERNEL(pn_differentiate_rows)(const pn_gradient_tile *tile, bool subtracts_mean,
                                                   void *g, void *gn) {
     size_t bytes = (size_t)pn_round_up(tile->width, LANES) * sizeof(real);
     memset(gn, 0, bytes);
     if (g) memset(g, 0, bytes);
-    columns to = {g, gn};
-    FOR_UNACTIVATED(differentiate_tile, *tile, subtracts_mean, to);
+    differentiator(tile)(tile, subtracts_mean, g, gn);
 }

@@ -114,14 +114,18 @@ PN_INLINE pair read_and_keep(const pn_gradient_tile *t, span s, terms c, variant
     return p;
 }
 
-PN_INLINE void write_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
+PN_INLINE vbatch dx_of_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
     int n = 1 + s.is_pair;
     pair p = read_pair(t, s, a, b, k);
     EACH_VECTOR(i) p.g.at[i] = v_fma(p.g.at[i], TERM(weight), TERM(minus_mean));
     EACH_VECTOR(i) p.g.at[i] = v_fma(p.n.at[i], TERM(minus_slope), p.g.at[i]);
     EACH_VECTOR(i) p.g.at[i] = v_mul(p.g.at[i], k.is_plain ? TERM(factor) : TERM(rstd));
 #undef TERM
-    store_pair(t, s, p.g, k);
+    return p.g;
+}
+
+PN_INLINE void write_pair(const pn_gradient_tile *t, span s, terms a, terms b, variant k) {
+    store_pair(t, s, dx_of_pair(t, s, a, b, k), k);
 }
 
 // ---- Terms ----
@@ -166,22 +170,33 @@ PN_INLINE vf64 flushed(vf64 total, vbatch sums) {
 
 // ---- Specialising ----
 
-// Runs `call(tile, ..., variant)` on a copy of the tile, which stores to dx cannot alias.
-#define FOR_DTYPE(call, tile, is_activated, is_plain, ...)                                         \
-    (PN_REAL_BITS == 32 && (tile).dtype == PN_F16                                                  \
-         ? call(tile, ##__VA_ARGS__, (variant){PN_F16, is_activated, is_plain})                    \
-     : PN_REAL_BITS == 32 && (tile).dtype == PN_BF16                                               \
-         ? call(tile, ##__VA_ARGS__, (variant){PN_BF16, is_activated, is_plain})                   \
-         : call(tile, ##__VA_ARGS__, (variant){PN_REAL, is_activated, is_plain}))
-
-// Float64 is too rare to be worth the plain copies.
-#define FOR_UNACTIVATED(call, tile, ...)                                                           \
-    (PN_REAL_BITS == 32 && (tile).is_plain ? FOR_DTYPE(call, tile, false, true, ##__VA_ARGS__)     \
-                                           : FOR_DTYPE(call, tile, false, false, ##__VA_ARGS__))
-
-#define FOR_VARIANT(call, tile, ...)                                                               \
-    ((tile).activation == PN_IDENTITY ? FOR_UNACTIVATED(call, tile, ##__VA_ARGS__)                 \
-                                      : FOR_DTYPE(call, tile, true, false, ##__VA_ARGS__))
+// Defines a function for each variant of `body(tile, ..., variant)`, which takes a copy of the tile,
+// so that stores to dx cannot alias it. `name(tile)` chooses one. Float64 is too rare to be worth
+// the plain copies, and the compiler drops those that are never chosen.
+// clang-format off
+#define VARIANTS(name, type, body, parameters, ...)                                                \
+    VARIANT(name##_reals,           body, parameters, (PN_REAL, false, false), ##__VA_ARGS__)      \
+    VARIANT(name##_plain_reals,     body, parameters, (PN_REAL, false, true), ##__VA_ARGS__)       \
+    VARIANT(name##_activated_reals, body, parameters, (PN_REAL, true, false), ##__VA_ARGS__)       \
+    VARIANT(name##_f16,             body, parameters, (PN_F16, false, false), ##__VA_ARGS__)       \
+    VARIANT(name##_plain_f16,       body, parameters, (PN_F16, false, true), ##__VA_ARGS__)        \
+    VARIANT(name##_activated_f16,   body, parameters, (PN_F16, true, false), ##__VA_ARGS__)        \
+    VARIANT(name##_bf16,            body, parameters, (PN_BF16, false, false), ##__VA_ARGS__)      \
+    VARIANT(name##_plain_bf16,      body, parameters, (PN_BF16, false, true), ##__VA_ARGS__)       \
+    VARIANT(name##_activated_bf16,  body, parameters, (PN_BF16, true, false), ##__VA_ARGS__)       \
+    static type *name(const pn_gradient_tile *t) {                                                 \
+        return PN_REAL_BITS == 32 && t->dtype == PN_F16    ? CHOICE(name, f16)                     \
+               : PN_REAL_BITS == 32 && t->dtype == PN_BF16 ? CHOICE(name, bf16)                    \
+                                                           : CHOICE(name, reals);                  \
+    }
+// clang-format on
+#define VARIANT(name, body, parameters, fields, ...)                                               \
+    PN_VARIANT void name parameters { body(*t, ##__VA_ARGS__, (variant){FIELDS fields}); }
+#define FIELDS(...) __VA_ARGS__
+#define CHOICE(name, dtype)                                                                        \
+    (t->activation != PN_IDENTITY        ? name##_activated_##dtype                                \
+     : PN_REAL_BITS == 32 && t->is_plain ? name##_plain_##dtype                                    \
+                                         : name##_##dtype)
 
 // The tile as the second pass sees it.
 PN_INLINE pn_gradient_tile with_kept_g(pn_gradient_tile t) {
