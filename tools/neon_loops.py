@@ -51,7 +51,7 @@ def network(name: str, call: str) -> Loop:
 
 def gradient(name: str, file: str, call: str, maps: bool) -> Loop:
     """A pass that stores nothing loads both x and dy."""
-    tile = "pn_gradient_tile u = *(pn_gradient_tile *)t; variant k = {PN_F32, false}; "
+    tile = "pn_gradient_tile u = *(pn_gradient_tile *)t; variant k = {PN_F32, false, true}; "
     size = 4 if maps else 8
     return Loop(f"gradient {name}", f"gradient/kernels/real/{file}.c", tile + call, size, maps)
 
@@ -119,7 +119,7 @@ LOOPS = [
     gradient(
         "of rows, sums",
         "rows",
-        "*(terms *)p = with_means(group_terms(p, 0), &u, 0, true, (columns){0, p}, k)",
+        "band b = *(band *)p; b.n = 2; find_means(&b, &u, true, (columns){0, p}, k); *(band *)p = b",
         True,
     ),
     Loop(

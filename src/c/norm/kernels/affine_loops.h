@@ -37,9 +37,12 @@ PN_INLINE int band_height(variant k) {
 }
 
 // A step loads all its vectors before it stores any, which an in-order core needs to overlap them.
-// It has as many as fit the registers.
+// It has as many as fit the registers. x86 can take constants from memory, and gains more than that
+// costs where conversions or GELU make each vector's chain of steps longer.
 PN_INLINE int vectors_per_step(variant k) {
-    return k.form == ANY ? 1 : pn_is_costly(k.activation) ? ACTIVATION_BATCH : MAX_BATCH;
+    if (k.form == ANY) return 1;
+    bool is_long = !PN_MAY_BE_IN_ORDER && (k.dtype != PN_REAL || k.activation == PN_GELU);
+    return pn_is_costly(k.activation) && !is_long ? ACTIVATION_BATCH : MAX_BATCH;
 }
 
 // What is constant along one row.
