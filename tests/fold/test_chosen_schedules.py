@@ -86,6 +86,8 @@ def frames_of_sums(rng):
 CASES = {
     "fold: along": statistics((5, 300), 1),
     "fold: across": statistics((50, 300), 0),
+    "fold: spread bands": statistics((61, 300), 0),
+    "fold: bare sums": statistics((700, 300), 0, threads=2),
     "fold: runs": statistics((50, 20, 4), (0, 2)),
     "fold: steps in each row": statistics((500, 5), 0),
     "fold: a page in each row": pages,

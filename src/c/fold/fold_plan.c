@@ -333,6 +333,8 @@ void pn_plan_fold(pn_fold_plan *p, const pn_fold_args *args) {
     p->stops_early = can_stop_early(p);
     if (args->kind == PN_FOLD_NOTHING) return;
     pn_note_schedule(p->across ? "fold: across" : "fold: along");
+    if (p->spreads_bands) pn_note_schedule("fold: spread bands");
+    if (p->has_bare_sums) pn_note_schedule("fold: bare sums");
     if (p->reads_ahead) pn_note_schedule("fold: reads ahead");
     if (p->stage_x) pn_note_schedule("fold: staged x");
     if (p->stage_mask) pn_note_schedule("fold: staged mask");

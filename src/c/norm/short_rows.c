@@ -201,6 +201,7 @@ static void choose_traffic(job *j, int64_t bytes) {
     j->uncached = pn_should_bypass_cache(args, j->plane.size * size);
     j->defers = PN_OVERLAPS_PASSES && args->x_dtype == PN_F32 && args->x != args->y &&
                 !pn_is_narrow(j->width, PN_F32) && pn_backlog_suits_params(args, &j->plane) && (!j->uncached || pn_has_aligned_rows(args, j->plane.size * size));
+    if (j->defers) pn_note_schedule("apply: beside the next sums");
 }
 
 bool pn_try_short_rows(const pn_norm_args *args, pn_status any_norm(const pn_norm_args *),

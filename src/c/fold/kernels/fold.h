@@ -57,6 +57,7 @@ PN_INLINE pn_tile pn_band_of(const pn_tile *t, int64_t done) {
 PN_INLINE void pn_prefetch_strip(const pn_tile *band, int64_t start, int bytes) {
     if (!band->next_tile) return;
     uintptr_t p = (uintptr_t)band->x + start + band->next_tile;
+#pragma GCC unroll 2
     for (int64_t row = 0; row < band->rows; row++, p += band->x_stride)
         for (int line = 0; line < bytes; line += 64) __builtin_prefetch((char *)(p + line), 0, 2);
 }

@@ -246,7 +246,7 @@ PN_INLINE void sum_strip(const pn_tile *t, int64_t rows, bool resume, int64_t at
                k.squares && resume ? kept->squares1 : zero,
                k.masked && resume ? kept->dropped : vi_zero()};
     int64_t row = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
     for (; rows >= 2; rows -= 2, row += 2) {
         vint a = load_row(t, row, at, count, flip, &s, k),
              b = load_row(t, row + 1, at, count, flip, &s, k);

@@ -190,6 +190,10 @@ PN_INLINE void apply_vectors(const pn_affine_tile *t, const row *band, int64_t a
         if (prefetches && !k.is_spaced) prefetch(t, band, at, columns, k);
         compute(v, t, band, at, n, LANES, k), store_band(band, at, v, n, uncached, k);
     }
+    if (pn_is_costly(k.activation) && n > 2 && at + 2 * LANES <= t->width) {
+        compute(v, t, band, at, 2, LANES, k), store_band(band, at, v, 2, uncached, k);
+        at += 2 * LANES;
+    }
     for (; columns > LANES && at + LANES <= t->width; at += LANES)
         compute(v, t, band, at, k.height, LANES, k), store_band(band, at, v, k.height, uncached, k);
 }
@@ -266,7 +270,7 @@ PN_INLINE void apply_tile(const pn_affine_tile *tile, variant k) {
         apply_narrow_rows(&t, k);
         return;
     }
-    if (k.form == PER_ROW && !k.from_bytes && t.width <= 2 * LANES) {
+    if (k.form == PER_ROW && !k.from_bytes && k.activation != PN_GELU && t.width <= 2 * LANES) {
         apply_small_planes(&t, k);
         return;
     }

@@ -1,5 +1,6 @@
 // Sums of floats and of wide integers across rows.
 #include "fold/kernels/real/sum_terms.h"
+#include "simd/in_order.h"
 
 enum { ROWS_PER_STEP = 4, ROWS_PER_FLUSH = STEPS_PER_FLUSH * ROWS_PER_STEP };
 enum { DOUBLES = VECTOR_BYTES / sizeof(double) };
@@ -69,9 +70,13 @@ PN_INLINE void add_step(strip *a, strip *b, const pn_tile *t, source row, int64_
 
 PN_INLINE void add_rows(strip *a, strip *b, const pn_tile *t, source row, int64_t rows, int64_t at,
                         int count, bool pair, pivots f, pivots g, variant k) {
+#pragma GCC unroll 2
     for (; pair && rows >= ROWS_PER_STEP;
-         rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k))
+         rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k)) {
         add_step(a, b, t, row, ROWS_PER_STEP, at, LANES, true, f, g, k);
+        if (PN_MAY_BE_IN_ORDER) v_hold_loads();
+    }
+#pragma GCC unroll 1
     for (; rows > 0; rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k))
         add_step(a, b, t, row, pn_min(rows, ROWS_PER_STEP), at, count, pair, f, g, k);
 }

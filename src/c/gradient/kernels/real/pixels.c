@@ -12,27 +12,32 @@ PN_INLINE terms column_terms(const pn_gradient_terms *t, int64_t at) {
 #undef OF
 }
 
-// One vector in each of `n` rows. The processor cannot foresee this order, so the same place in the
-// next strip's rows is fetched meanwhile.
+// One vector in each of `n` rows.
 PN_INLINE span down(const pn_gradient_tile *t, int64_t row, int64_t at, int n, int count,
-                    bool is_written, variant k) {
-    span s = {row * t->pitch + at * pn_size(k.dtype), t->pitch, n == 2, count};
-    EACH_VECTOR(i) {
-        int64_t ahead = s.first + (STRIP_ROWS + i) * t->pitch;
-        v_prefetch(t->x, ahead), v_prefetch(t->dy, ahead);
-        if (is_written) v_prefetch(t->dx, ahead);
+                    variant k) {
+    return (span){row * t->pitch + at * pn_size(k.dtype), t->pitch, n == 2, count};
+}
+
+// The processor cannot foresee the order of the strips. So each asks for its share of the next
+// rows, in the order of their addresses.
+PN_INLINE void fetch_next_rows(const pn_gradient_tile *t, int64_t row, int64_t at, bool writes,
+                               variant k) {
+    int size = pn_size(k.dtype);
+    int64_t ahead = (row + STRIP_ROWS) * t->pitch + STRIP_ROWS * at * size;
+    for (int line = 0; line < STRIP_ROWS * LANES * size; line += CACHE_LINE) {
+        v_prefetch(t->x, ahead + line), v_prefetch(t->dy, ahead + line);
+        if (writes) v_prefetch(t->dx, ahead + line);
     }
-    return s;
 }
 
 // Rows [r, end), `n` at a time.
 PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int64_t at, int n,
                          int count, real *g, real *gn, variant k) {
     terms c = column_terms(&t->terms, at);
-    bool keeps_g = k.is_activated && k.dtype == PN_REAL;
+    fetch_next_rows(t, r, at, k.is_activated && k.dtype == PN_REAL, k);
     row_sums s = no_row_sums();
     for (; r < end; r += n)
-        s = add_pair(s, read_and_keep(t, down(t, r, at, n, count, keeps_g, k), c, k), n);
+        s = add_pair(s, read_and_keep(t, down(t, r, at, n, count, k), c, k), n);
     v_store(g + at, v_add(by_column(g, at, LANES), v_add(s.g.at[0], s.g.at[1])), PN_REAL, LANES);
     v_store(gn + at, v_add(by_column(gn, at, LANES), v_add(s.gn.at[0], s.gn.at[1])), PN_REAL,
             LANES);
@@ -41,7 +46,8 @@ PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int6
 PN_INLINE void write_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int64_t at, int n,
                            int count, variant k) {
     terms c = column_terms(&t->terms, at);
-    for (; r < end; r += n) write_pair(t, down(t, r, at, n, count, true, k), c, c, k);
+    fetch_next_rows(t, r, at, true, k);
+    for (; r < end; r += n) write_pair(t, down(t, r, at, n, count, k), c, c, k);
 }
 
 // Calls `strip` on pairs of rows, and on single ones for the last columns or an odd number of rows.
