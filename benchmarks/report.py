@@ -9,6 +9,7 @@ from pathlib import Path
 import pynorm
 from benchmarks.calls.harness import Result
 from benchmarks.programs import harness as programs
+from benchmarks.programs import training
 from benchmarks.programs.harness import Timing
 from pynorm import _report
 
@@ -73,7 +74,10 @@ def summary(results: list[Result], timings: list[Timing]) -> str:
         "| Family | Cases | Geometric mean | Least | Most | Losses |",
         "|---" + "|--:" * 5 + "|",
     ]
-    for name, each in speedups(results).items():
+    families = speedups(results)
+    if steps := [timing.speedup for timing in timings if timing.part == training.STEP]:
+        families["Training steps"] = steps
+    for name, each in families.items():
         figures = (f"{f(each):.3g}×" for f in (statistics.geometric_mean, min, max))
         lines.append(
             f"| {name} | {len(each)} | {' | '.join(figures)} | {sum(s < 1 for s in each)} |"

@@ -80,6 +80,18 @@ def further_statistics(x):
     yield from (moments.mean, moments.std())
 
 
+def short_rows():
+    for width in 48, 200, 768:
+        x = values((21, width), "float32").copy()
+        x[1] += 100
+        x[2] *= 1e30
+        yield from pynorm.layer_norm(x, x[0], x[3], return_stats=True)
+        yield pynorm.group_norm(x.reshape(1, -1, 8), 21, activation="silu")
+    for name in "uint8", "int16":
+        x = values((40, 150, 4), name)
+        yield from (pynorm.sum(x, 1), pynorm.max(x, 1), pynorm.sum(x, 0))
+
+
 def order_statistics(x):
     """x is (140, 1000): its columns are sorted, its rows are searched, and all of it is sampled."""
     where = values(x.shape, "uint8") > 50
@@ -189,6 +201,7 @@ def digest(results):
 
 
 def lines():
+    yield f"short rows {digest(short_rows())}"
     for name in DTYPES:
         for index, shape in enumerate(SHAPES):
             planar = values(shape, name, offset=1000.0 * (index % 2))

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 COPY = ROOT / "build/mutated"
 NORMS, STATISTICS = "tests/norm/test_norms.py", "tests/stats/test_statistics.py"
 DETECT, SCHEDULES = "tests/yolo/test_detect.py", "tests/fold/test_schedules.py"
-SHAPES = "tests/fold/test_special_shapes.py"
+SHAPES, SHORT_ROWS = "tests/fold/test_special_shapes.py", "tests/norm/test_short_rows.py"
 
 # name: file under src/c, text, its replacement, the tests that must notice
 MUTATIONS = {
@@ -120,6 +120,16 @@ MUTATIONS = {
         "mean < variance",
         "mean < 1e6 * variance",
         NORMS,
+    ),
+    "spread-band": ("fold/kernels/fold.h", "t->rows >> shift", "(t->rows - 1) >> shift", SCHEDULES),
+    "wrapping-rgba": ("fold/kernels/sum_integers.c", "256 * lanes", "260 * lanes", SHAPES),
+    "earlier-pivots": ("norm/short_rows.c", ": zeros", ": b->minus_pivot", SHORT_ROWS),
+    "unsettled-row": ("norm/kernels/coefficients.c", "(rest * rest > variance) |", "", SHORT_ROWS),
+    "plane-end": (
+        "gradient/kernels/real/planes.c",
+        "v_keep(p.g.at[1], end->unseen)",
+        "p.g.at[1]",
+        "tests/gradient/test_gradients.py",
     ),
     "stale-pivots": ("fold/block.c", "f->pivots_are_plain = false; int64_t", "int64_t", SCHEDULES),
     "taken-piece": (

@@ -1,6 +1,5 @@
 """Small calls, each on a shape that the last 1,499 did not have."""
 
-import importlib.util
 import itertools
 import pickle
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pynorm
-from benchmarks.programs.harness import Program, Stopwatch, Unavailable, Variant
+from benchmarks.programs.harness import Program, Stopwatch, Variant, need
 
 SHAPES = [(n, 2 * c, w) for n in range(1, 6) for c in range(1, 11) for w in range(2, 32)]
 
@@ -33,7 +32,7 @@ def arguments(kind: str) -> list[Arguments]:
         if kind == "unpickled":  # these get dtype objects of their own
             arrays = pickle.loads(pickle.dumps(arrays))
         if kind == "tensor":
-            arrays = map(importlib.import_module("torch").tensor, arrays)
+            arrays = map(need("torch").tensor, arrays)
         made.append(Arguments(*arrays))
     return made
 
@@ -89,7 +88,7 @@ def flat(result: Any) -> np.ndarray:
     return np.concatenate([np.asarray(part, np.float64).ravel() for part in parts])
 
 
-def variant(name: str, parts: dict[str, Call | None], inputs: list[Arguments]) -> Variant:
+def variant(name: str, parts: dict[str, Call | None], inputs: list[Any]) -> Variant:
     def run_once(watch: Stopwatch) -> None:
         for part, call in parts.items():
             if call:
@@ -103,9 +102,7 @@ def variant(name: str, parts: dict[str, Call | None], inputs: list[Arguments]) -
 
 def new_shapes(kind: str) -> Program:
     """Each peer gets its own kind of array. NumPy is no peer where the caller has tensors."""
-    if not importlib.util.find_spec("torch"):
-        raise Unavailable("torch")
-    forms = calls(importlib.import_module("torch"))
+    forms = calls(need("torch"))
     ours, numpys, torchs = ({part: each[i] for part, each in forms.items()} for i in range(3))
     inputs, tensors = arguments(kind), arguments("tensor")
     for part, index in itertools.product(forms, range(0, len(inputs), 100)):
@@ -117,6 +114,14 @@ def new_shapes(kind: str) -> Program:
     return Program(variants, 1.0)
 
 
+def new_medians(length: int) -> Program:
+    """A processor learns the branches of a search that is repeated on the same few values."""
+    rows = list(np.random.default_rng(0).random((len(SHAPES), length), np.float32))
+    medians = {"pynorm": pynorm.median, "bottleneck": need("bottleneck").median}
+    np.testing.assert_allclose(*([*map(median, rows)] for median in medians.values()), 1e-6)
+    return Program([variant(name, {"median": call}, rows) for name, call in medians.items()], 0.5)
+
+
 PROGRAMS = {
     f"1,500 small shapes in turn, {name}": partial(new_shapes, kind)
     for kind, name in {
@@ -125,3 +130,4 @@ PROGRAMS = {
         "tensor": "tensors",
     }.items()
 }
+PROGRAMS |= {f"1,500 rows of {n:,} values in turn": partial(new_medians, n) for n in (100, 1000)}

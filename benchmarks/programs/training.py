@@ -2,11 +2,12 @@
 
 import copy
 import importlib
-import importlib.util
 from functools import partial
 from typing import Any
 
-from benchmarks.programs.harness import Program, Stopwatch, Unavailable, Variant
+from benchmarks.programs.harness import Program, Stopwatch, Variant, need
+
+STEP = "forward and backward"
 
 # The module, its arguments, the input's shape and dtype, whether channels are last, an activation.
 CASES = {
@@ -22,6 +23,10 @@ CASES = {
     "group 32×256×8×8": ("GroupNorm", (32, 256), (32, 256, 8, 8), "float32", False, None),
     "layer 3136×96": ("LayerNorm", (96,), (3136, 96), "float32", False, None),
     "layer 512×768": ("LayerNorm", (768,), (512, 768), "float32", False, None),
+    "group 8×256×28×28 NHWC": ("GroupNorm", (32, 256), (8, 256, 28, 28), "float32", True, None),
+    "layer 784×192": ("LayerNorm", (192,), (784, 192), "float32", False, None),
+    "group 16×256×64×64": ("GroupNorm", (32, 256), (16, 256, 64, 64), "float32", False, None),
+    "layer 16384×1024": ("LayerNorm", (1024,), (16384, 1024), "float32", False, None),
     "layer 6×768": ("LayerNorm", (768,), (6, 768), "float32", False, None),
 }
 
@@ -29,9 +34,7 @@ CASES = {
 def norm_step(
     name: str, args: tuple, shape: tuple, dtype: str, is_last: bool, activation: str | None
 ) -> Program:
-    if not importlib.util.find_spec("torch"):
-        raise Unavailable("torch")
-    torch, modules = map(importlib.import_module, ("torch", "pynorm.torch"))
+    torch, modules = need("torch"), importlib.import_module("pynorm.torch")
     layout = torch.channels_last if is_last else torch.contiguous_format
     x, dy = (
         torch.randn(shape).to(getattr(torch, dtype)).contiguous(memory_format=layout)
@@ -49,7 +52,7 @@ def norm_step(
 
     def variant(label: str, module: Any) -> Variant:
         def run_once(watch: Stopwatch) -> None:
-            with watch("forward and backward"):
+            with watch(STEP):
                 gradients(module)
             with torch.no_grad(), watch("inference"):
                 module(x)

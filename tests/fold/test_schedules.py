@@ -106,3 +106,42 @@ def test_saved_statistics_are_in_c_order_whatever_the_layout(pn, rng):
     np.testing.assert_allclose(mean, x.mean(2, "f8", keepdims=True), atol=1e-6)
     np.testing.assert_allclose(rstd**-2 - 1e-5, x.var(2, "f8", keepdims=True), 1e-5)
     np.testing.assert_array_equal(y, pn.layer_norm(x))
+
+
+@pytest.mark.parametrize("name", ["uint8", "int16", "float16", "float32", "int64"])
+def test_every_row_of_spread_bands_counts_once(isa, rng, schedules, name):
+    """Row r holds its only 1 in column r."""
+    for rows in *range(17, 34), 250, 1001:
+        x = np.eye(rows, max(rows, 300), dtype=name)
+        np.testing.assert_array_equal(pynorm.sum(x, 0), x.sum(0))
+        np.testing.assert_array_equal(pynorm.max(x, 0), x.max(0))
+        where = rng.random(x.shape) < 0.5
+        np.testing.assert_array_equal(pynorm.sum(x, 0, where=where), x.sum(0, where=where))
+    assert "fold: spread bands" in schedules()
+
+
+@pytest.mark.parametrize("name", ["uint16", "float32"])
+def test_bare_sums_on_any_threads(restore_threads, rng, schedules, name):
+    x = ref.sample(rng, (1300, 700), name)
+    if name == "float32":
+        x[:, 3], x[5, 8], x[900, 9] = 3e38, np.inf, np.nan
+    results = []
+    for threads in 1, 2, 3:
+        pynorm.set_num_threads(threads)
+        results.append(pynorm.mean(x, 0))
+        assert "fold: bare sums" in schedules()
+        np.testing.assert_array_equal(results[-1], results[0])
+    with np.errstate(all="ignore"):
+        ref.assert_sum(results[0], x, 0, mean=True)
+
+
+@pytest.mark.parametrize("name", ref.FLOATS)
+def test_narrow_rows_of_every_length_in_any_company(isa, rng, name):
+    for width in range(16, 262, 3):
+        x = ref.sample(rng, (7, width), name, 1)
+        sums, moments = pynorm.sum(x, 1, dtype="float64"), pynorm.mean_std(x, 1)
+        ref.assert_sum(sums, x, 1)
+        ref.assert_mean_std(moments, x, 1)
+        for row in 0, 3, 6:
+            assert pynorm.sum(x[row], dtype="float64", skipna=True) == sums[row]
+            assert pynorm.mean_std(x[row]).std == moments.std[row]

@@ -1,4 +1,4 @@
-"""Kernels for particular shapes: RGB pixels, short rows, and results that pass the caches."""
+"""Kernels for particular shapes: RGB and RGBA pixels, short rows, and results that pass the caches."""
 
 import mmap
 
@@ -16,20 +16,22 @@ def pages():
 
 
 @pytest.mark.parametrize("name", ["uint8", "int8", "uint16", "int16", "float32"])
-def test_rgb_rows_of_every_length(isa, rng, pages, schedules, name):
+@pytest.mark.parametrize("channels", [3, 4])
+def test_rows_of_pixels_of_every_length(isa, rng, pages, schedules, name, channels):
     for width in range(32, 100):
-        x = pages.place(ref.sample(rng, (2, width, 3), name), at_end=bool(width % 2))
+        x = pages.place(ref.sample(rng, (2, width, channels), name), at_end=bool(width % 2))
         np.testing.assert_array_equal(pynorm.max(x, 1), x.max(1))
         np.testing.assert_array_equal(pynorm.min(x, (0, 1)), x.min((0, 1)))
-        assert "fold: triples" in schedules()
+        assert "fold: pixels" in schedules()
         ref.assert_mean_std(pynorm.mean_std(x, 1), x, 1)
         ref.assert_sum(pynorm.sum(x, (0, 1)), x, (0, 1))
 
 
 @pytest.mark.parametrize("name", ["uint8", "int16"])
-def test_rgb_images_as_they_lie(isa, rng, name):
-    whole = ref.sample(rng, (301, 233, 3), name)
-    padded = np.zeros((301, 700), name)[:, :699].reshape(301, 233, 3)
+@pytest.mark.parametrize("channels", [3, 4])
+def test_images_as_they_lie(isa, rng, name, channels):
+    whole = ref.sample(rng, (301, 233, channels), name)
+    padded = np.zeros((301, 233 * channels + 1), name)[:, :-1].reshape(whole.shape)
     padded[:] = whole
     for x in whole, whole[::-1, 3:200], whole[..., ::-1], whole[:, ::-1], padded:
         for axis in 1, (0, 1):
@@ -40,14 +42,16 @@ def test_rgb_images_as_they_lie(isa, rng, name):
 
 
 @pytest.mark.parametrize("name", ["uint8", "int8", "uint16", "int16"])
-def test_long_rgb_rows_do_not_wrap(isa, name):
+@pytest.mark.parametrize("channels", [3, 4])
+def test_long_rows_of_pixels_do_not_wrap(isa, name, channels):
     limits = np.iinfo(name)
-    x = np.tile(np.array([limits.max, limits.min, 1], name), (70_000, 1))
-    np.testing.assert_array_equal(pynorm.mean_std(x, 0), [x[0], [0, 0, 0]])
+    x = np.tile(np.array([limits.max, limits.min, 1, limits.max][:channels], name), (70_000, 1))
+    np.testing.assert_array_equal(pynorm.mean_std(x, 0), [x[0], [0] * channels])
+    np.testing.assert_array_equal(pynorm.sum(x, 0), x.sum(0))
 
 
-@pytest.mark.parametrize("width", [8, 16, 17, 80, 255])
-def test_nan_and_signed_zeros_in_rows_that_share_a_vector(isa, rng, width):
+@pytest.mark.parametrize("width", [8, 16, 17, 80, 255, 300])
+def test_nan_and_signed_zeros_in_rows_that_are_folded_together(isa, rng, width):
     for row in range(9):
         x = -1 - rng.random((9, width), np.float32)
         x[row, rng.choice(width, 2, replace=False)] = 0.0, -0.0

@@ -107,6 +107,15 @@ def test_small_planes(isa, restore_threads, rng, schedules, shape, groups, activ
     assert [each.tobytes() for each in shared] == [each.tobytes() for each in alone]
 
 
+@pytest.mark.parametrize("activation", [None, "silu"])
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "float64"])
+def test_planes_of_every_size(isa, rng, name, activation):
+    """A plane's last vector overlaps the one before it by any number of lanes."""
+    for size in *range(1, 36), 513, 521, 528:
+        dy, x, weight, bias = arrays(rng, (2, 4, size), name, mean=size % 2 * 100)
+        check_groups(dy, x, 2, weight, bias, activation=activation)
+
+
 @pytest.mark.parametrize("mean", [0, 40_000])
 @pytest.mark.parametrize("name", ref.FLOATS)
 def test_layer_and_rms_norm(isa, rng, schedules, name, mean):

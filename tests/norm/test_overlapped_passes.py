@@ -37,7 +37,7 @@ def check_against_one_pass_at_a_time(call, x, schedules, at_end):
     return expected
 
 
-@pytest.mark.parametrize("width", [32, 33, 63, 96, 391, 2047])
+@pytest.mark.parametrize("width", [257, 288, 391, 2047])
 @pytest.mark.parametrize("given", ["nothing", "weight", "both"])
 def test_rows(isa, rng, schedules, restore_threads, width, given):
     x = unusual(ref.sample(rng, (170_000 // width, width), "float32"))
@@ -55,6 +55,7 @@ def test_rows(isa, rng, schedules, restore_threads, width, given):
         ((3, 1280, 7, 7), 32),
         ((2, 320, 16, 16), 32),
         ((1, 200, 29, 29), 200),
+        ((2, 640, 16, 16), 16),  # too long for the schedule of short rows
         ((1, 32, 70, 71), 8),  # read as four streams
         ((1, 12, 151, 151), 4),  # several blocks to a group
     ],
@@ -75,7 +76,7 @@ def test_small_planes_share_a_call(isa, rng, schedules, name, shape):
     x = ref.sample(rng, shape, name, 3)
     weight, bias = ref.sample(rng, (2, shape[1], 1, 1), name)
     y = pynorm.group_norm(x, 32, weight.ravel(), bias.ravel(), activation="silu")
-    assert "apply: joined rows" in schedules()
+    assert ("apply: joined rows" if name == "float64" else "norm: short rows") in schedules()
     ref.assert_normalised(y, ref.group_norm(x, 32), weight, bias, "silu")
 
 

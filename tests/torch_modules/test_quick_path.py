@@ -84,6 +84,23 @@ def test_unusual_tensors_take_another_way(torch, modules, reader):
         assert not _native.quick_forward(unusual, None, None, ("layer_norm", 1, 0.1, None), True)
 
 
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "float64"])
+def test_weights_mapped_from_a_file_need_not_be_aligned(torch, reader, name):
+    x, dy, weight = (
+        torch.randn(shape).to(getattr(torch, name)) for shape in ((3, 40), (3, 40), 40)
+    )
+    mapped = torch.frombuffer(bytearray(weight.nbytes + 3), dtype=x.dtype, offset=3).copy_(weight)
+    settings = "layer_norm", 1, 1e-5, None
+    got, wanted = (
+        (
+            _native.quick_forward(x, each, each, settings, False)[0],
+            *_native.quick_backward(dy, x, each, each, settings, None),
+        )
+        for each in (mapped, weight)
+    )
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+
+
 def test_a_gradient_that_lies_otherwise_than_x(torch, modules):
     x = torch.randn(2, 4, 3, 3).contiguous(memory_format=torch.channels_last).requires_grad_()
     for dy in torch.randn(2, 4, 3, 3), torch.randn(3).expand(2, 4, 3, 3):

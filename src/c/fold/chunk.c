@@ -26,7 +26,8 @@ static void start_chunk(pn_folder *f, pn_totals t) {
     pn_fold_kind kind = p->args.kind;
     if (p->has_bare_sums)
         memset(t.sum, 0, (size_t)p->tile * sizeof(double));
-    else if (!f->totals_are_clear) pn_clear_totals(t, p->tile, kind, p->summed, p->counted);
+    else if (!f->totals_are_clear)
+        pn_clear_totals(t, p->tile, kind, p->summed, p->counted);
     f->totals_are_clear = !adds_to_totals(p);
     f->is_scaled = f->is_pivoted = f->totals_are_scaled = false;
     // The float kernels read pivots if they square or count.

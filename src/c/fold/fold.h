@@ -44,7 +44,7 @@ typedef struct {
     // Only `sum` changes from block to block: every result has the same count, and one double is
     // accurate enough. Threads that share a unit then exchange a third as much.
     bool has_bare_sums;
-    bool stops_early;  // one true or false element can settle a result
+    bool stops_early; // one true or false element can settle a result
 
     // A block reaches the kernel as a tile of rows. Folded *along*, each row is one result's
     // steps. Folded *across*, each row is one step: `run` neighbouring elements of every result.
@@ -57,7 +57,7 @@ typedef struct {
     int64_t copy_index_step;  // PN_INDEX from one copy to the next
     pn_dim element;           // from one element of a row to the next
     bool stage_x, stage_mask; // the kernel cannot read it in place, so each tile is copied first
-    int band; // as in pn_tile, like the next
+    int band;                 // as in pn_tile, like the next
     bool spreads_bands;
 } pn_fold_plan;
 

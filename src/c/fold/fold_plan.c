@@ -194,7 +194,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
     bool locates = pn_finds_index(p->args.kind), finds_both = p->args.kind == PN_FOLD_MIN_MAX;
     int64_t stage_room = PN_STAGE_BYTES / size;
     if (p->across) {
-        int64_t most = staged          ? pn_min(PN_MAX_STAGED_WIDTH, stage_room / 16)
+        int64_t most = staged             ? pn_min(PN_MAX_STAGED_WIDTH, stage_room / 16)
                        : only_compares(p) ? pn_max(PN_MAX_TILE_WIDTH, PN_MAX_EXTREMES_BYTES / size)
                        : all_steps >= PN_MANY_STEPS    ? PN_MAX_TILE_WIDTH
                        : !pn_has_squares(p->args.kind) ? PN_MAX_SHALLOW_SUMS
@@ -204,7 +204,7 @@ static void size_blocks(pn_fold_plan *p, int64_t all_steps) {
             p, even_piece(p->result_loop.size, pn_max(most / p->run, 1), p->run > 1 ? 8 : 64));
         choose_copies(p, most);
         int64_t rows = locates                              ? pn_most_located_rows(size)
-                       : only_compares(p) ? 1 << 20
+                       : only_compares(p)                   ? 1 << 20
                        : pn_is_float(p->summed) && !extreme ? PN_MAX_FLOAT_ROWS
                                                             : PN_MAX_INTEGER_ROWS;
         int64_t width = p->copies * p->tile * p->run;
@@ -254,7 +254,8 @@ static void choose_reading(pn_fold_plan *p, int64_t all_steps) {
 
 static int64_t choose_chunks(const pn_fold_plan *p, int64_t all_steps) {
     // A tile of several rows that are read in place has only been made so large for speed.
-    bool has_many_rows = !p->across && !p->stage_x && !p->stage_mask && p->tile > pn_max(p->channels, 1) && !p->reduced.rank;
+    bool has_many_rows = !p->across && !p->stage_x && !p->stage_mask &&
+                         p->tile > pn_max(p->channels, 1) && !p->reduced.rank;
     if (p->units >= PN_MOST_TASKS || has_many_rows) return 1;
     int64_t chunks = pn_ceil_div(PN_MOST_TASKS, p->units);
     int64_t unit_bytes = all_steps * p->tile * p->run * pn_size(p->args.dtype);

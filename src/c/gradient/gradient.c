@@ -110,7 +110,8 @@ static void *carve(pn_gradient_job *job, int64_t parameters, uintptr_t *cursor) 
     int64_t groups = count_groups(args);
     void *arrays[6];
     for (int i = 0; i < 6; i++) arrays[i] = pn_carve(cursor, groups * pn_size(args->real));
-    job->normalisers = (pn_normalisers){arrays[0], arrays[1], arrays[2], arrays[3], arrays[4], arrays[5]};
+    job->normalisers =
+        (pn_normalisers){arrays[0], arrays[1], arrays[2], arrays[3], arrays[4], arrays[5]};
     return pn_carve(cursor, 2 * parameters * pn_size(args->real));
 }
 

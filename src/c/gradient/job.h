@@ -30,7 +30,7 @@ pn_gradient_tile pn_gradient_tile_at(const pn_gradient_job *job, int64_t first, 
 // Adds up blocks of sums of g and of g * n, and so gives those of dbias and dweight that the call
 // wants. Each array is (blocks, pitch), and under PN_ROWS has that for each sample.
 void pn_add_blocks(const pn_gradient_args *args, const void *g, const void *gn, pn_dtype dtype,
-                        int64_t blocks, int64_t pitch);
+                   int64_t blocks, int64_t pitch);
 
 bool pn_has_small_planes(const pn_gradient_args *args);
 pn_status pn_differentiate_small_planes(const pn_gradient_job *job);

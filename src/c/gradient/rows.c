@@ -31,7 +31,8 @@ pn_status pn_differentiate_each_row(const pn_gradient_job *job) {
     pn_note_schedule("gradient of rows");
     // Small blocks give threads more to share, but each has column sums to clear and to add.
     int64_t rows = args->samples * args->positions, least = args->channels < 16384 ? 16 : 4;
-    schedule s = {.job = job, .block_rows = pn_min(PN_MAX_SUMMED_ROWS, pn_max(rows / 32 * 2, least))};
+    schedule s = {.job = job,
+                  .block_rows = pn_min(PN_MAX_SUMMED_ROWS, pn_max(rows / 32 * 2, least))};
     s.blocks = pn_ceil_div(args->positions, s.block_rows);
     s.pitch = pn_round_up(args->channels, PN_GRADIENT_PADDING);
     int64_t tasks = args->samples * s.blocks, bytes = tasks * s.pitch * pn_size(args->real);

@@ -8,7 +8,7 @@
 #include "platform/parallel.h"
 
 enum {
-    SLICE_ELEMENTS = 4096, // x and dy of a slice then stay in the L1 cache between the passes
+    SLICE_ELEMENTS = 4096,       // x and dy of a slice then stay in the L1 cache between the passes
     MOST_GROUP_ELEMENTS = 32768, // a larger group is worth sharing among threads
     ENOUGH_TASKS = 16,
 };

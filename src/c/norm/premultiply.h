@@ -30,7 +30,8 @@ PN_INLINE pn_param_range pn_measure_params(const pn_norm_args *args) {
                             args->bias ? pn_measure_param(args, args->bias).greatest : 0};
 }
 
-PN_INLINE bool pn_may_premultiply(pn_magnitudes factors, pn_param_range params, pn_dtype precision) {
+PN_INLINE bool pn_may_premultiply(pn_magnitudes factors, pn_param_range params,
+                                  pn_dtype precision) {
     double lowest = precision == PN_F32 ? FLT_MIN : DBL_MIN;
     double highest = precision == PN_F32 ? FLT_MAX : DBL_MAX;
     // An offset is at most about 1, as the pivot lies within a standard deviation of the mean.

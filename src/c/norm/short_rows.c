@@ -13,8 +13,8 @@ enum {
     MIN_WIDTH = 16,
     MAX_WIDTH = 8192, // a wider row is worth guessing a pivot for
     MIN_PLANE = 8,
-    MIN_SAMPLE = 512,  // smaller samples are better joined
-    MOST_PLANES = 512, // of a batch
+    MIN_SAMPLE = 512,       // smaller samples are better joined
+    MOST_PLANES = 512,      // of a batch
     BATCH_BYTES = 64 << 10, // layer_norm of (1500, 384): 1.15 times as long at 16 KB
 };
 
@@ -79,7 +79,8 @@ typedef struct {
     pn_backlog backlog;
 } workspace;
 
-PN_INLINE pn_affine_tile tile_to_write(const job *j, workspace *w, pn_offsets at, pn_coefficients stats, int64_t rows) {
+PN_INLINE pn_affine_tile tile_to_write(const job *j, workspace *w, pn_offsets at,
+                                       pn_coefficients stats, int64_t rows) {
     const pn_norm_args *args = j->args;
     pn_affine_tile t = {.x = (const char *)args->x + at.offset[PN_X],
                         .y = (char *)args->y + at.offset[PN_Y],
@@ -172,7 +173,8 @@ static void run_batches(void *context, int64_t begin, int64_t end, int thread) {
     w.backlog.rows.rows = w.backlog.column = 0;
     int64_t sample = begin / j->batches, first = begin % j->batches * j->batch;
     for (int64_t task = begin; task < end; task++) {
-        pn_offsets at = pn_advance(pn_advance((pn_offsets){0}, &j->samples, sample), &j->rows, first);
+        pn_offsets at =
+            pn_advance(pn_advance((pn_offsets){0}, &j->samples, sample), &j->rows, first);
         normalise_batch(j, &w, at, pn_min(j->batch, j->rows.size - first));
         if ((first += j->batch) >= j->rows.size) sample++, first = 0;
     }
@@ -188,7 +190,8 @@ static void cut(job *j, int threads) {
     int64_t batches = pn_ceil_div(j->rows.size, most);
     if (j->samples.size % threads) batches = pn_round_up(batches, threads);
     j->batch = pn_ceil_div(j->rows.size, batches);
-    if (j->batch > 16) j->batch = pn_min(pn_round_up(j->batch, 4), most); // as the kernels take them
+    if (j->batch > 16)
+        j->batch = pn_min(pn_round_up(j->batch, 4), most); // as the kernels take them
     j->batches = pn_ceil_div(j->rows.size, j->batch);
 }
 
@@ -200,7 +203,8 @@ static void choose_traffic(job *j, int64_t bytes) {
         j->prefetch = j->batch * j->rows.step[PN_X];
     j->uncached = pn_should_bypass_cache(args, j->plane.size * size);
     j->defers = PN_OVERLAPS_PASSES && args->x_dtype == PN_F32 && args->x != args->y &&
-                !pn_is_narrow(j->width, PN_F32) && pn_backlog_suits_params(args, &j->plane) && (!j->uncached || pn_has_aligned_rows(args, j->plane.size * size));
+                !pn_is_narrow(j->width, PN_F32) && pn_backlog_suits_params(args, &j->plane) &&
+                (!j->uncached || pn_has_aligned_rows(args, j->plane.size * size));
     if (j->defers) pn_note_schedule("apply: beside the next sums");
 }
 

@@ -130,8 +130,7 @@ static pn_staffing choose_staffing(pn_openmp openmp, int64_t now, int64_t bytes,
         caller.policy.streak = 0; // no team would stay for the next job
         may_borrow &= now >= caller.next_trial;
     }
-    return pn_choose_staffing(&caller.policy, now, bytes,
-                              may_borrow ? is_shared_team_awake : NULL);
+    return pn_choose_staffing(&caller.policy, now, bytes, may_borrow ? is_shared_team_awake : NULL);
 }
 
 int pn_threads_for(int64_t tasks, int64_t bytes) {

@@ -28,7 +28,8 @@ typedef struct {
 } pn_policy;
 
 // `bytes` is the job's cost, as for pn_threads_for. `is_team_awake` tells whether another library
-// has left the threads spinning. It takes system calls, so it is asked only if the answer matters and is in doubt. It is NULL where no team may be borrowed.
+// has left the threads spinning. It takes system calls, so it is asked only if the answer matters
+// and is in doubt. It is NULL where no team may be borrowed.
 pn_staffing pn_choose_staffing(pn_policy *policy, int64_t now, int64_t bytes,
                                bool is_team_awake(void));
 

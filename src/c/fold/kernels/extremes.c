@@ -229,8 +229,8 @@ PN_INLINE int64_t fold_quarters(const pn_tile *t, char *out, order o, variant k)
 // ---- Across rows ----
 
 // Folds a strip of `count` lanes, and of a further whole vector if `pair`, down a band.
-PN_INLINE void fold_strip(const pn_tile *t, int64_t rows, int64_t at, int count, bool pair, bool resume,
-                          char *extremes, order o, variant k) {
+PN_INLINE void fold_strip(const pn_tile *t, int64_t rows, int64_t at, int count, bool pair,
+                          bool resume, char *extremes, order o, variant k) {
     int64_t row = 0;
     int size = pn_size(k.dtype), lanes = lanes_of(k);
     char *out = extremes + at * size;
@@ -271,8 +271,7 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
     order o = order_of(&t, greatest, k);
     int64_t r = 0;
     if (!t.across) {
-        if (!k.keyed && t.width > SHORT_ROW_VECTORS * lanes)
-            r = fold_quarters(&t, out, o, k);
+        if (!k.keyed && t.width > SHORT_ROW_VECTORS * lanes) r = fold_quarters(&t, out, o, k);
         if (!k.keyed && t.width >= lanes && t.width <= SHORT_ROW_VECTORS * lanes)
             while (r + SHARING_ROWS <= t.rows && fold_short_rows(&t, r, out + r * size, o, k))
                 r += SHARING_ROWS;
@@ -290,7 +289,8 @@ PN_INLINE int64_t fold_tile(const pn_tile *tile, bool greatest, bool resume, cha
             fold_strip(&band, band.rows, at, lanes, true, resume, out, o, k);
         }
         for (; at < t.width; at += lanes)
-            fold_strip(&band, band.rows, at, (int)pn_min(lanes, t.width - at), false, resume, out, o, k);
+            fold_strip(&band, band.rows, at, (int)pn_min(lanes, t.width - at), false, resume, out,
+                       o, k);
     }
     return pn_min(r, t.rows);
 }
@@ -355,7 +355,8 @@ static folders folders_of(pn_dtype dtype) {
 PN_INLINE void fold_pixel_rows(pn_tile t, bool greatest, char *out, pn_dtype key) {
     variant k = {key, .keyed = true};
     order o = order_of(&t, greatest, k);
-    for (int64_t r = 0; r < t.rows; r++) fold_pixel_row(&t, r, out + t.channels * r * pn_size(key), o, k);
+    for (int64_t r = 0; r < t.rows; r++)
+        fold_pixel_row(&t, r, out + t.channels * r * pn_size(key), o, k);
 }
 
 PN_VARIANT void fold_pixels(const pn_tile *t, bool greatest, char *out) {

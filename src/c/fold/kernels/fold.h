@@ -13,8 +13,8 @@ typedef struct {
     int64_t x_stride, mask_stride; // bytes from row to row
     pn_dtype dtype;
     bool across, skipna;
-    bool swapped; // each element's bytes are in reverse order
-    int band;     // across rows, how many are read side by side: a power of two
+    bool swapped;       // each element's bytes are in reverse order
+    int band;           // across rows, how many are read side by side: a power of two
     bool spreads_bands; // see pn_band_of
     // Along rows, this many channels may alternate, each with its own result; otherwise it is 0.
     // Only for what pn_takes_pixels allows, without a mask, skipna or swapped bytes.
@@ -70,8 +70,8 @@ PN_INLINE int64_t pn_stream_bytes(int64_t row_bytes) {
 
 enum { PN_NARROW_ROW_BYTES = 1024 };
 
-// A row of floats is *narrow* if adding up its lanes would be much of its cost. Four such rows share
-// that step, and so their terms are added in another order than those of wider rows.
+// A row of floats is *narrow* if adding up its lanes would be much of its cost. Four such rows
+// share that step, and so their terms are added in another order than those of wider rows.
 PN_INLINE bool pn_is_narrow(int64_t width, pn_dtype precision) {
     return width * pn_size(precision) <= PN_NARROW_ROW_BYTES;
 }

@@ -239,8 +239,8 @@ PN_INLINE vint load_row(const pn_tile *t, int64_t row, int64_t at, int count, vi
     return v;
 }
 
-PN_INLINE void sum_strip(const pn_tile *t, int64_t rows, bool resume, int64_t at, int count, strip *kept,
-                         vint flip, variant k) {
+PN_INLINE void sum_strip(const pn_tile *t, int64_t rows, bool resume, int64_t at, int count,
+                         strip *kept, vint flip, variant k) {
     widened zero = {vi_zero(), vi_zero()};
     strip s = {resume ? kept->sum : zero, k.squares && resume ? kept->squares0 : zero,
                k.squares && resume ? kept->squares1 : zero,

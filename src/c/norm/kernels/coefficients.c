@@ -82,7 +82,8 @@ void PN_DEFINE_KERNEL(pn_coefficients_of_totals)(pn_totals t, int64_t results,
 
 // The variance is at least half of the mean square, so subtracting loses one bit. Squares that
 // underflow are below 2^-126, and so under 2^-26 of the variance plus eps.
-PN_INLINE bool settle_rows(pn_row_batch *b, int64_t results, double share, double eps, bool is_rms) {
+PN_INLINE bool settle_rows(pn_row_batch *b, int64_t results, double share, double eps,
+                           bool is_rms) {
     int64_t doubts = 0;
     EACH_RESULT(i) {
         double pivot = -(double)b->minus_pivot[i], squares = b->squares[i];

@@ -62,7 +62,8 @@ PN_INLINE void sum_narrow_rows(const pn_tile *t, int64_t first, int n, const pn_
                                variant k) {
     row_totals rows[4];
     sums s[4], more[4];
-    EACH_ROW(r) rows[r] = start_totals(rows_later(first_row(t), t, first + r, k), out, first + r, k);
+    EACH_ROW(r)
+    rows[r] = start_totals(rows_later(first_row(t), t, first + r, k), out, first + r, k);
     sum_stretch(s, rows, n, 0, pn_min(t->width, STRETCH), k);
     for (int64_t i = STRETCH; i < t->width; i += STRETCH) {
         sum_stretch(more, rows, n, i, pn_min(t->width, i + STRETCH), k);

@@ -36,8 +36,7 @@ PN_INLINE void sum_strip(const pn_gradient_tile *t, int64_t r, int64_t end, int6
     terms c = column_terms(&t->terms, at);
     fetch_next_rows(t, r, at, k.is_activated && k.dtype == PN_REAL, k);
     row_sums s = no_row_sums();
-    for (; r < end; r += n)
-        s = add_pair(s, read_and_keep(t, down(t, r, at, n, count, k), c, k), n);
+    for (; r < end; r += n) s = add_pair(s, read_and_keep(t, down(t, r, at, n, count, k), c, k), n);
     v_store(g + at, v_add(by_column(g, at, LANES), v_add(s.g.at[0], s.g.at[1])), PN_REAL, LANES);
     v_store(gn + at, v_add(by_column(gn, at, LANES), v_add(s.gn.at[0], s.gn.at[1])), PN_REAL,
             LANES);
@@ -79,5 +78,5 @@ void PN_DEFINE_REAL_KERNEL(pn_sum_pixels)(const pn_gradient_tile *tile, void *g,
 
 void PN_DEFINE_REAL_KERNEL(pn_write_pixels)(const pn_gradient_tile *tile) {
     pn_gradient_tile t = with_kept_g(*tile);
-    writer(&t)(&t);
+    writer (&t)(&t);
 }

@@ -155,5 +155,5 @@ void PN_DEFINE_REAL_KERNEL(pn_add_lanes)(const void *lanes, int64_t rows, double
 
 void PN_DEFINE_REAL_KERNEL(pn_write_planes)(const pn_gradient_tile *tile) {
     pn_gradient_tile t = with_kept_g(*tile);
-    writer(&t)(&t);
+    writer (&t)(&t);
 }

@@ -45,8 +45,10 @@ PN_INLINE void find_means(band *rows, const pn_gradient_tile *t, bool subtracts_
     }
     real means[4];
     vf64_store(means, v_mul(totals, vf64_set(-1 / (double)t->width)), PN_REAL, 4);
-    rows->a.minus_mean = v_set(subtracts_mean ? means[0] : 0), rows->a.minus_slope = v_set(means[2]);
-    rows->b.minus_mean = v_set(subtracts_mean ? means[1] : 0), rows->b.minus_slope = v_set(means[3]);
+    rows->a.minus_mean = v_set(subtracts_mean ? means[0] : 0),
+    rows->a.minus_slope = v_set(means[2]);
+    rows->b.minus_mean = v_set(subtracts_mean ? means[1] : 0),
+    rows->b.minus_slope = v_set(means[3]);
 }
 
 PN_INLINE void write_column(const pn_gradient_tile *t, band *rows, int64_t at, int count,
@@ -69,7 +71,8 @@ PN_INLINE void differentiate_band(const pn_gradient_tile *t, int64_t r, int n, b
     if (i < t->width) write_column(t, &rows, i, (int)(t->width - i) & (LANES - 1), k);
 }
 
-PN_INLINE void differentiate_tile(pn_gradient_tile t, bool subtracts_mean, real *g, real *gn, variant k) {
+PN_INLINE void differentiate_tile(pn_gradient_tile t, bool subtracts_mean, real *g, real *gn,
+                                  variant k) {
     if (k.is_activated) return; // these norms have none
     columns to = {g, gn};
     int64_t r = 0;

@@ -170,9 +170,9 @@ PN_INLINE vf64 flushed(vf64 total, vbatch sums) {
 
 // ---- Specialising ----
 
-// Defines a function for each variant of `body(tile, ..., variant)`, which takes a copy of the tile,
-// so that stores to dx cannot alias it. `name(tile)` chooses one. Float64 is too rare to be worth
-// the plain copies, and the compiler drops those that are never chosen.
+// Defines a function for each variant of `body(tile, ..., variant)`, which takes a copy of the
+// tile, so that stores to dx cannot alias it. `name(tile)` chooses one. Float64 is too rare to be
+// worth the plain copies, and the compiler drops those that are never chosen.
 // clang-format off
 #define VARIANTS(name, type, body, parameters, ...)                                                \
     VARIANT(name##_reals,           body, parameters, (PN_REAL, false, false), ##__VA_ARGS__)      \
