@@ -119,7 +119,7 @@ LOOPS = [
     gradient(
         "of rows, sums",
         "rows",
-        "band b = *(band *)p; b.n = 2; find_means(&b, &u, true, (columns){0, p}, k); *(band *)p = b",
+        "band b = *(band *)p; b.n = 2; find_means(&b, &u, 1, (columns){0, p}, k); *(band *)p = b",
         True,
     ),
     Loop(

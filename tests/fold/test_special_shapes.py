@@ -1,4 +1,4 @@
-"""Kernels for particular shapes: RGB and RGBA pixels, short rows, and results that pass the caches."""
+"""Kernels for particular shapes: rows of pixels, short rows, and results that pass the caches."""
 
 import mmap
 

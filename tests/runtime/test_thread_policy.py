@@ -70,6 +70,13 @@ def test_a_loop_gets_a_steady_team_until_it_pauses(machine):
     assert machine.job(100 * US, pause=MS) == ALONE
 
 
+def test_a_loop_keeps_the_team_that_it_has_woken(machine):
+    machine.delay = 150 * US
+    assert machine.jobs(101, 20 * US)[-2:] == [ALONE, STEADY]
+    machine.delay = 2 * US
+    assert set(machine.jobs(100, 20 * US)) == {STEADY}
+
+
 def test_threads_that_another_library_left_awake_are_used(machine):
     machine.awake = True
     assert set(machine.jobs(100, 50 * US, pause=3 * MS)) == {STEADY}

@@ -156,11 +156,7 @@ static int64_t choose_prefetch(const pn_apply_plan *p, const pn_fold_plan *fold,
     // An activation leaves time for that even from the last cache.
     if (pn_is_costly(p->args->activation))
         return unit_bytes <= 2 * PN_REVISITED_TILE_BYTES ? next_unit : PN_NEAR_PREFETCH;
-    // Rows with a coefficient for each column go two at a time, and the hardware does not follow
-    // two in one page.
-    bool is_in_bands = p->patterned || p->outer.dims[p->outer.rank - 1].step[PN_PARAM];
-    bool gains = is_in_bands && row_bytes(p) < PN_PAGE_BYTES && bytes >= PN_BEYOND_L2_BYTES;
-    return gains ? PN_NEAR_PREFETCH : 0;
+    return 0;
 }
 
 // Only where the norm waits for data, and not for arithmetic, is there anything to overlap.

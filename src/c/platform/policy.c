@@ -16,6 +16,8 @@ enum {
     // Or a hundredth of the program's time, where jobs are rare and the cores may long be free
     // again.
     WALL_PATIENCE = 100,
+    // Work done alone saves up this much, so that a loop keeps the team that it has just woken.
+    WAKING_CREDIT = STREAK / PATIENCE,
     // Waking a team costs less than this. More means that a thread had to wait for a core.
     STALL = MILLISECOND,
     // Credit lets a good team outlive one stall. Debt is capped, since a process can be suspended.
@@ -70,7 +72,7 @@ void pn_note_alone(pn_policy *policy, int64_t start, int64_t end) {
     int64_t repaid = pn_max((end - start) / PATIENCE, (end - policy->last_end) / WALL_PATIENCE);
     note_work(policy, end, end - start);
     policy->paid_loans = 0;
-    if (policy->account < 0) policy->account = pn_min(0, policy->account + repaid);
+    policy->account = pn_max(policy->account, pn_min(policy->account + repaid, WAKING_CREDIT));
 }
 
 bool pn_note_team(pn_policy *policy, int64_t start, int64_t end, int64_t work) {

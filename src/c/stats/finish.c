@@ -61,7 +61,7 @@ static void finish_sums(const pn_finish_args *args, bool is_mean, pn_totals t, c
                         double *values) {
     pn_dtype dtype = args->result_dtype;
     char *out = dense_place(p, args->result);
-    if (t.lo_is_zero && !is_mean && pn_is_float(dtype) && !pn_sums_are_scaled(args->x_dtype))
+    if (t.lo_is_zero && !is_mean && !pn_sums_are_scaled(args->x_dtype))
         values = t.sum;
     else
         PN_KERNEL(pn_totals_math)

@@ -20,6 +20,7 @@ cdef tuple TYPE_NAMES = tuple(
 cdef tuple NUMPY_DTYPES = tuple(
     [numpy.dtype(each) if numpy_has(i) else None for i, each in enumerate(TYPE_NAMES)]
 )
+cdef dict CODES_BY_NAME = {name: i for i, name in enumerate(TYPE_NAMES) if numpy_has(i)}
 
 
 cdef inline Type plain(pn_dtype code) noexcept:
@@ -69,9 +70,10 @@ cdef Type type_of_torch(dtype, str name) except *:
 
 cdef Type checked_dtype(dtype) except *:
     """A `dtype=` argument, as NumPy or torch spell it."""
-    cdef bint is_numpys = isinstance(dtype, (str, type, cnp.dtype))
+    if type(dtype) is str and dtype in CODES_BY_NAME:  # NumPy is slow to parse a name
+        return plain(CODES_BY_NAME[dtype])
     try:
-        parsed = cnp.dtype(dtype) if is_numpys or type(dtype).__module__ != "torch" else None
+        parsed = None if type(dtype).__module__ == "torch" else numpy.dtype(dtype)
     except (TypeError, ValueError):
         raise TypeError(f"dtype must be a float or integer dtype, not {dtype!r}") from None
     return type_of_torch(dtype, "dtype") if parsed is None else type_of(parsed, "dtype")

@@ -160,22 +160,9 @@ PN_INLINE void store_band(const row *band, int64_t at, const vreal *v, int n, bo
     }
 }
 
-PN_INLINE bool has_no_gaps(const pn_affine_tile *t, variant k) {
-    return (t->x_stride == t->y_stride) & (t->y_stride == t->width * pn_size(k.dtype));
-}
-
 PN_INLINE void prefetch(const pn_affine_tile *t, const row *band, int64_t at, int columns,
                         variant k) {
     int size = pn_size(x_dtype(k));
-    // x86 follows one stream in each page, and a band's rows are usually two in the same. So both x
-    // and y are asked for in the order of their addresses.
-    if (PN_FOLLOWS_STREAMS && k.height == 2 && has_no_gaps(t, k)) {
-        for (int line = 0; line < 2 * columns * size; line += CACHE_LINE) {
-            v_prefetch(band[0].x, 2 * at * size + line + t->prefetch);
-            v_prefetch(band[0].y, 2 * at * size + line + PN_NEAR_PREFETCH);
-        }
-        return;
-    }
     for (int r = 0; r < k.height; r++)
         for (int line = 0; line < columns * size; line += CACHE_LINE)
             v_prefetch(band[r].x + at * size, t->prefetch + line);
@@ -223,18 +210,20 @@ PN_INLINE void apply_band(const pn_affine_tile *t, const row *band, bool is_plai
     if (has_tail) store_band(band, last, tail, k.height, false, k);
 }
 
-// Takes whole bands from row r on, and returns where they end.
-PN_INLINE int64_t apply_bands(const pn_affine_tile *t, int64_t r, int height, bool is_plain,
+// Takes whole bands from row `first` on, and returns where they end. Hardware follows only one
+// stream in a page, so two rows come from the two halves of the tile.
+PN_INLINE int64_t apply_bands(const pn_affine_tile *t, int64_t first, int height, bool is_plain,
                               variant k) {
     row_params params = row_params_of(t);
+    int64_t bands = (t->rows - first) / height;
     k.height = height;
-    for (; r + height <= t->rows; r += height) {
+    for (int64_t r = first; r < first + bands; r++) {
         row band[2];
         start_row(&band[0], t, params, r, k);
-        if (height == 2) start_row(&band[1], t, params, r + 1, k);
+        if (height == 2) start_row(&band[1], t, params, r + bands, k);
         apply_band(t, band, is_plain, k);
     }
-    return r;
+    return first + bands * height;
 }
 
 PN_INLINE void apply_narrow_rows(const pn_affine_tile *t, variant k) {

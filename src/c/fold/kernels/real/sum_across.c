@@ -35,23 +35,30 @@ PN_INLINE pivots pivots_at(const pn_sums *out, int64_t at, variant k) {
                     k.guarded ? v_load((const real *)out->scale + at, PN_REAL, LANES) : v_set(1)};
 }
 
-// One vector's lanes between bands. It fits PN_SCRATCH_PER_COLUMN.
+// One vector's lanes.
 typedef struct {
     sums sums;
     vint counts;
 } strip;
 
-PN_INLINE strip *strip_at(const pn_sums *out, int64_t at) {
-    return (strip *)out->scratch + (uint64_t)at / LANES;
-}
-
 PN_INLINE strip empty_strip(void) { return (strip){no_sums(), vi_zero()}; }
 
-// Only the parts that the variant has.
-PN_INLINE void copy_strip(strip *to, const strip *from, variant k) {
-    to->sums.first = from->sums.first;
-    if (has_second(k)) to->sums.second = from->sums.second;
-    if (k.guarded) to->counts = from->counts;
+// Between bands the scratch holds only the parts that the variant has, so that it stays in L1.
+PN_INLINE vint *kept_at(const pn_sums *out, int64_t at, variant k) {
+    return (vint *)((real *)out->scratch + at * (1 + has_second(k) + k.guarded));
+}
+
+PN_INLINE strip load_strip(const pn_sums *out, int64_t at, variant k) {
+    const vint *kept = kept_at(out, at, k);
+    return (strip){{v_from_bits(kept[0]), has_second(k) ? v_from_bits(kept[1]) : v_set(0)},
+                   k.guarded ? kept[1 + has_second(k)] : vi_zero()};
+}
+
+PN_INLINE void keep_strip(const pn_sums *out, int64_t at, strip s, variant k) {
+    vint *kept = kept_at(out, at, k);
+    kept[0] = v_bits(s.sums.first);
+    if (has_second(k)) kept[1] = v_bits(s.sums.second);
+    if (k.guarded) kept[1 + has_second(k)] = s.counts;
 }
 
 // A step's rows are summed apart and then added, so steps overlap, and roundings are few.
@@ -85,12 +92,10 @@ PN_INLINE void add_rows(strip *a, strip *b, const pn_tile *t, source row, int64_
 PN_INLINE void sum_strip(const pn_tile *band, int64_t rows, const pn_sums *out, int64_t at,
                          int count, bool pair, variant k) {
     pivots f = pivots_at(out, at, k), g = pair ? pivots_at(out, at + LANES, k) : f;
-    strip *kept = strip_at(out, at), a = empty_strip(), b = a;
-    copy_strip(&a, kept, k);
-    if (pair) copy_strip(&b, kept + 1, k);
+    strip a = load_strip(out, at, k), b = pair ? load_strip(out, at + LANES, k) : a;
     add_rows(&a, &b, band, first_row(band), rows, at, count, pair, f, g, k);
-    copy_strip(kept, &a, k);
-    if (pair) copy_strip(kept + 1, &b, k);
+    keep_strip(out, at, a, k);
+    if (pair) keep_strip(out, at + LANES, b, k);
 }
 
 PN_INLINE void sum_band(const pn_tile *band, const pn_sums *out, variant k) {
@@ -108,18 +113,17 @@ PN_INLINE void sum_band(const pn_tile *band, const pn_sums *out, variant k) {
 }
 
 PN_INLINE void sum_tile(pn_tile t, pn_sums out, variant k) {
-    const strip empty = empty_strip();
     t.band = (int)pn_min(t.band, 16); // divides ROWS_PER_FLUSH
-    for (int64_t at = 0; at < t.width; at += LANES) copy_strip(strip_at(&out, at), &empty, k);
+    for (int64_t at = 0; at < t.width; at += LANES) keep_strip(&out, at, empty_strip(), k);
     for (int64_t done = 0; done < t.rows;) {
         const pn_tile band = pn_band_of(&t, done);
         sum_band(&band, &out, k);
         done += band.rows;
         if (done % ROWS_PER_FLUSH && done < t.rows) continue;
         for (int64_t at = 0; at < t.width; at += LANES) {
-            strip *s = strip_at(&out, at);
-            flush_sums(&out, at, s->sums, s->counts, done > ROWS_PER_FLUSH, k);
-            copy_strip(s, &empty, k);
+            strip s = load_strip(&out, at, k);
+            flush_sums(&out, at, s.sums, s.counts, done > ROWS_PER_FLUSH, k);
+            keep_strip(&out, at, empty_strip(), k);
         }
     }
 }
