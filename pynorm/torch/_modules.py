@@ -39,14 +39,16 @@ class GroupNorm(nn.GroupNorm):
         return f"{super().extra_repr()}{fused}"
 
     def forward(self, input: Tensor) -> Tensor:
-        groups, eps, activation = self.num_groups, self.eps, self.activation
+        activation = self.activation
         if not is_scripting():
             y = None if is_dynamo_compiling() else quick_groups_of(self, input, activation, record)
             if y is not None:
                 return y
-            weight, bias = self.weight, self.bias
-            return functional.group_norm(input, groups, weight, bias, eps, activation=activation)
-        return activate(torchs.group_norm(input, groups, self.weight, self.bias, eps), activation)
+            return functional.group_norm(
+                input, self.num_groups, self.weight, self.bias, self.eps, activation=activation
+            )
+        normed = torchs.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+        return activate(normed, activation)
 
 
 class LayerNorm(nn.LayerNorm):
@@ -59,13 +61,13 @@ class LayerNorm(nn.LayerNorm):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        shape = self.normalized_shape
         if not is_scripting():
             y = None if is_dynamo_compiling() else quick_rows_of(self, input, True, record)
             if y is not None:
                 return y
-            return functional.layer_norm(input, shape, self.weight, self.bias, self.eps)
-        return torchs.layer_norm(input, shape, self.weight, self.bias, self.eps)
+            weight, bias = self.weight, self.bias
+            return functional.layer_norm(input, self.normalized_shape, weight, bias, self.eps)
+        return torchs.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(nn.RMSNorm):

@@ -100,8 +100,7 @@ enum {
 
     // Across rows from memory, kernels prefetch the next band. On x86 that loses in a stack of
     // this few frames, whose streams the hardware follows from tile to tile. It also loses where
-    // rows
-    // are whole pages apart, and so evict each other. Without prefetches, along axis 0:
+    // rows are whole pages apart, and so evict each other. Without prefetches, along axis 0:
     // max uint16 (30, 3000000): 0.74. mean uint8 (100, 921600): 0.84. sum (4096, 4096): 0.63.
     // But mean_std uint8 (8000, 9000): 1.37, and mean_std (50000, 768): 1.12.
     PN_FOLLOWED_FRAMES = 100,
