@@ -60,11 +60,12 @@ enum {
 
     // mvn (20000, 32) axis 1: 1.48 at 16, 1.08 at 64, 0.96 at 1024.
     PN_MAX_TILE_ROWS = 256,
-    // Any other unit may be this large, if that leaves enough of them.
-    PN_MAX_TILE_BYTES = 1 << 20,
     // A norm's unit is read again at once, so it should stay in L2.
     // mvn (4096, 1024) axis 1: 1.46 at 8 KB, 1.10 at 32 KB, 1.32 at 1 MB.
     PN_REVISITED_TILE_BYTES = 128 << 10,
+    // Any other unit may be this large, if that leaves enough of them. Each one starts its streams
+    // afresh. MEASURE
+    PN_MAX_TILE_BYTES = 1 << 20,
     // With fewer units than this, one more on one thread than on another shows.
     PN_FEW_UNITS = 16,
     // A block that is searched for the extreme that it gave should stay in L2 too.

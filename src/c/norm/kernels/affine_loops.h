@@ -173,7 +173,7 @@ PN_INLINE void apply_vectors(const pn_affine_tile *t, const row *band, int64_t a
                              bool uncached, variant k) {
     int n = vectors_per_step(k), columns = n / k.height * LANES;
     vreal v[MAX_BATCH];
-    for (; at + columns <= t->width; at += columns) {
+    for (int64_t last = t->width - columns; at <= last; at += columns) {
         if (prefetches && !k.is_spaced) prefetch(t, band, at, columns, k);
         compute(v, t, band, at, n, LANES, k), store_band(band, at, v, n, uncached, k);
     }

@@ -46,7 +46,8 @@ PN_INLINE void write_strip(const pn_gradient_tile *t, int64_t r, int64_t end, in
                            int count, variant k) {
     terms c = column_terms(&t->terms, at);
     fetch_next_rows(t, r, at, true, k);
-    for (; r < end; r += n) write_pair(t, down(t, r, at, n, count, k), c, c, k);
+    span s = down(t, r, at, n, count, k), beyond = down(t, end, at, n, count, k);
+    for (; s.first < beyond.first; s.first += n * t->pitch) write_pair(t, s, c, c, k);
 }
 
 // Calls `strip` on pairs of rows, and on single ones for the last columns or an odd number of rows.
