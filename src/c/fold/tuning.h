@@ -64,7 +64,7 @@ enum {
     // mvn (4096, 1024) axis 1: 1.46 at 8 KB, 1.10 at 32 KB, 1.32 at 1 MB.
     PN_REVISITED_TILE_BYTES = 128 << 10,
     // Any other unit may be this large, if that leaves enough of them. Each one starts its streams
-    // afresh. MEASURE
+    // afresh. sum uint8 (2160, 3840) axis 1, on two threads: 1.06 at 128 KB.
     PN_MAX_TILE_BYTES = 1 << 20,
     // With fewer units than this, one more on one thread than on another shows.
     PN_FEW_UNITS = 16,
