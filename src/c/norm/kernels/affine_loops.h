@@ -5,7 +5,8 @@
 #include "simd/activation.h"
 #include "simd/in_order.h"
 
-enum { LONG_ROW_BYTES = 2048 }; // repays one more vector, to align the stores
+enum { LONG_ROW_BYTES = 2048 };           // repays one more vector, to align the stores
+enum { IS_FLOAT32 = PN_REAL_BITS == 32 }; // float64 is too rare to be worth every special loop
 
 // Where the coefficients come from.
 typedef enum {
@@ -41,7 +42,8 @@ PN_INLINE int band_height(variant k) {
 // costs where conversions or GELU make each vector's chain of steps longer.
 PN_INLINE int vectors_per_step(variant k) {
     if (k.form == ANY) return 1;
-    bool is_long = !PN_MAY_BE_IN_ORDER && (k.dtype != PN_REAL || k.activation == PN_GELU);
+    bool is_long =
+        IS_FLOAT32 && !PN_MAY_BE_IN_ORDER && (k.dtype != PN_REAL || k.activation == PN_GELU);
     return pn_is_costly(k.activation) && !is_long ? ACTIVATION_BATCH : MAX_BATCH;
 }
 
@@ -259,7 +261,8 @@ PN_INLINE void apply_tile(const pn_affine_tile *tile, variant k) {
         apply_narrow_rows(&t, k);
         return;
     }
-    if (k.form == PER_ROW && !k.from_bytes && k.activation != PN_GELU && t.width <= 2 * LANES) {
+    if (IS_FLOAT32 && k.form == PER_ROW && !k.from_bytes && k.activation != PN_GELU &&
+        t.width <= 2 * LANES) {
         apply_small_planes(&t, k);
         return;
     }

@@ -101,7 +101,8 @@ PN_INLINE void sum_strip(const pn_tile *band, int64_t rows, const pn_sums *out, 
 PN_INLINE void sum_band(const pn_tile *band, const pn_sums *out, variant k) {
     int64_t at = 0, size = pn_size(k.dtype);
     // With its height as a constant, a band's strips are one loop with nothing to set up.
-    if (band->rows == PN_SPREAD_BAND && !band->next_tile && !k.guarded && !k.swapped)
+    bool is_common = pn_is_float(k.dtype) && !k.guarded && !k.swapped;
+    if (is_common && band->rows == PN_SPREAD_BAND && !band->next_tile)
         for (; at + 2 * LANES <= band->width; at += 2 * LANES)
             sum_strip(band, PN_SPREAD_BAND, out, at, LANES, true, k);
     for (; at + 2 * LANES <= band->width; at += 2 * LANES) {

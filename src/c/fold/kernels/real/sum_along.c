@@ -64,8 +64,10 @@ PN_INLINE void sum_narrow_rows(const pn_tile *t, int64_t first, int n, const pn_
     sums s[4], more[4];
     EACH_ROW(r)
     rows[r] = start_totals(rows_later(first_row(t), t, first + r, k), out, first + r, k);
-    sum_stretch(s, rows, n, 0, pn_min(t->width, STRETCH), k);
-    for (int64_t i = STRETCH; i < t->width; i += STRETCH) {
+    // The first stretch has nothing to be added to, which is worth its own code only for four rows.
+    int64_t i = n == 4 ? STRETCH : 0;
+    sum_stretch(s, rows, n, 0, n == 4 ? pn_min(t->width, STRETCH) : 0, k);
+    for (; i < t->width; i += STRETCH) {
         sum_stretch(more, rows, n, i, pn_min(t->width, i + STRETCH), k);
         EACH_ROW(r) s[r] = add_sums(s[r], more[r]);
     }
