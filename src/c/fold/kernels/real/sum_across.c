@@ -77,11 +77,13 @@ PN_INLINE void add_step(strip *a, strip *b, const pn_tile *t, source row, int64_
 
 PN_INLINE void add_rows(strip *a, strip *b, const pn_tile *t, source row, int64_t rows, int64_t at,
                         int count, bool pair, pivots f, pivots g, variant k) {
+    if (pair) {
 #pragma GCC unroll 2
-    for (; pair && rows >= ROWS_PER_STEP;
-         rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k)) {
-        add_step(a, b, t, row, ROWS_PER_STEP, at, LANES, true, f, g, k);
-        if (PN_MAY_BE_IN_ORDER) v_hold_loads();
+        for (; rows >= ROWS_PER_STEP;
+             rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k)) {
+            add_step(a, b, t, row, ROWS_PER_STEP, at, LANES, true, f, g, k);
+            if (PN_MAY_BE_IN_ORDER) v_hold_loads();
+        }
     }
 #pragma GCC unroll 1
     for (; rows > 0; rows -= ROWS_PER_STEP, row = rows_later(row, t, ROWS_PER_STEP, k))
