@@ -63,6 +63,7 @@ MUTATIONS = {
         "k)",
         STATISTICS,
     ),
+    "quarters-nan": ("fold/kernels/extremes.c", "either_is_nan(v[2], v[3], k)", "nan", SHAPES),
     "shared-nan": (
         "fold/kernels/extremes.c",
         "is_right = !(may_lose_nan(k) && vi_any(nan))",

@@ -56,8 +56,11 @@ def test_nan_and_signed_zeros_in_rows_that_are_folded_together(isa, rng, width):
         x = -1 - rng.random((9, width), np.float32)
         x[row, rng.choice(width, 2, replace=False)] = 0.0, -0.0
         assert pynorm.max(x, 1).tobytes() == (x.max(1) + 0).tobytes()
-        x[row, rng.integers(width)] = np.nan
-        np.testing.assert_array_equal(pynorm.max(x, 1), x.max(1))
+        x -= 1  # a zero would send its row the careful way, and the NaN with it
+        for column in range(width):
+            spoiled = x.copy()
+            spoiled[row, column] = np.nan
+            np.testing.assert_array_equal(pynorm.max(spoiled, 1), spoiled.max(1))
 
 
 @pytest.mark.parametrize("channels", [3, 4])
