@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 import pynorm
-from benchmarks.programs.harness import Program, Stopwatch, Unavailable, Variant
+from benchmarks.programs.harness import Program, Stopwatch, Variant, need
 
 Parts = dict[str, Callable[[], Any]]
 STACK = (48, 1000, 1000)
@@ -32,8 +31,7 @@ def variant(name: str, parts: Parts) -> Variant:
 
 
 def in_dask(chunks: tuple[int, ...]) -> Program:
-    if not find_spec("dask"):
-        raise Unavailable("Dask")
+    need("dask")
     import dask.array as da
 
     x = da.from_array(random(STACK), chunks, name=False).map_blocks(np.copy).persist()

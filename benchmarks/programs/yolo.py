@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.programs.harness import Program, Stopwatch, Unavailable, Variant
-from benchmarks.programs.threads import floats, need, yolox
+from benchmarks.programs.harness import Program, Stopwatch, Unavailable, Variant, need
+from benchmarks.programs.threads import floats, yolox
 from pynorm import yolo
 
 OPENCV = "OpenCV + NumPy"

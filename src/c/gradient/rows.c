@@ -30,6 +30,7 @@ pn_status pn_differentiate_each_row(const pn_gradient_job *job) {
     const pn_gradient_args *args = job->args;
     pn_note_schedule("gradient of rows");
     // Small blocks give threads more to share, but each has column sums to clear and to add.
+    // A block is an even number of rows, since the kernel takes them in pairs.
     int64_t rows = args->samples * args->positions, least = args->channels < 16384 ? 16 : 4;
     schedule s = {.job = job,
                   .block_rows = pn_min(PN_MAX_SUMMED_ROWS, pn_max(rows / 32 * 2, least))};
